@@ -1,0 +1,91 @@
+"""What the attack knows of English: tags, noun phrases, word lists, and what is a whole word."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+
+def _words(listing: str) -> frozenset[str]:
+    return frozenset(listing.split())
+
+
+NEGATIONS = _words("not no nor never none nothing nobody nowhere neither without cannot")
+AUXILIARIES = _words(
+    """be am is are was were been being have has had having can could may might must shall should will would
+    ca wo 's 're 'm 've 'd 'll"""
+)
+STOP_WORDS = (
+    NEGATIONS
+    | AUXILIARIES
+    | _words(
+        """a an the this that these those each every either some any all both few more most other such own same
+        i me my mine myself we us our ours ourselves you your yours yourself he him his himself she her hers herself
+        it its itself they them their theirs themselves who whom whose which what when where why how there here
+        do does did doing and or but if because as until while than so then too very just only also again once
+        of at by for with about against between into through during before after above below to from up down in out
+        on off over under upon onto within among across per via yet though although whether"""
+    )
+)
+
+_COARSE_TAGS = {
+    "NN": "NOUN", "VB": "VERB", "MD": "VERB", "JJ": "ADJ", "RB": "ADV", "WRB": "ADV", "PRP": "PRON", "WP": "PRON",
+    "DT": "DET", "WDT": "DET", "PDT": "DET", "EX": "DET", "IN": "ADP", "CD": "NUM", "CC": "CONJ", "TO": "PRT",
+    "RP": "PRT", "POS": "PRT",
+}  # fmt: skip
+
+
+class Parsed(NamedTuple):
+    tag: str
+    continues_noun_phrase: bool
+
+
+def normal(word: str) -> str:
+    return word.lower().replace("’", "'")
+
+
+def is_negation(word: str) -> bool:
+    return normal(word) in NEGATIONS or normal(word).endswith("'t")
+
+
+def is_auxiliary(word: str) -> bool:
+    return normal(word) in AUXILIARIES or normal(word).endswith(("'re", "'m", "'ve", "'d", "'ll"))
+
+
+def is_stop_word(word: str) -> bool:
+    return normal(word) in STOP_WORDS or is_negation(word) or is_auxiliary(word)
+
+
+def parse(words: Sequence[str]) -> list[Parsed]:
+    """Coarse tags and noun phrases, from TextBlob's tagger and chunker."""
+    from textblob.en import parser
+
+    tagged = parser.find_tags([word.replace("’", "'") for word in words])
+    parsed = []
+    for word, tag, chunk, *_ in parser.find_chunks(tagged):
+        coarse = _COARSE_TAGS.get(tag[:3]) or _COARSE_TAGS.get(tag[:2], "X")
+        parsed.append(Parsed(coarse if any(map(str.isalnum, word)) else "PUNCT", chunk == "I-NP"))
+    return parsed
+
+
+@cache
+def _lexicon() -> list[str]:
+    from textblob.en import lexicon
+
+    return sorted({word.lower() for word in lexicon})
+
+
+def is_whole_word(word: str) -> bool:
+    """Whether a vocabulary entry that may begin a word is one. A tokeniser cannot tell: "recomm" looks like "record".
+
+    Names and new words are missing from the lexicon, so a long entry passes too unless it begins a known word.
+    """
+    if not (word.isascii() and word.isalpha()):
+        return word.isascii() and word.isdigit()
+    if len(word) == 1:
+        return word in "aAIi"
+    lexicon, lower = _lexicon(), word.lower()
+    after = bisect_right(lexicon, lower)
+    if lexicon[after - 1] == lower:
+        return True
+    return (len(word) > 3 or word.isupper()) and not (after < len(lexicon) and lexicon[after].startswith(lower))

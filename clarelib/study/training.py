@@ -1,0 +1,129 @@
+"""Seeded fine-tuning of victims. The best validation epoch is kept, and a checkpoint is reused if its recipe matches."""
+
+import copy
+import json
+import math
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from clarelib.digest import digest
+from clarelib.models.hardware import best_device
+from clarelib.models.loading import load_model, load_tokenizer
+from clarelib.study.textcnn import TextCNN
+
+CHECKPOINT_FORMAT = 1
+TEXTCNN = "textcnn"
+# Longer than in training, so that a sampled row of 100 words is not refused for its word pieces.
+TOKENS_READ = 256
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: str  # a pretrained encoder, or "textcnn"
+    epochs: int
+    learning_rate: float
+    batch_size: int = 32
+    max_tokens: int = 128
+    seed: int = 0
+
+
+class _Transformer(nn.Module):
+    def __init__(self, recipe: Recipe, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.max_tokens = recipe.max_tokens
+        self.tokenizer = load_tokenizer(recipe.base)
+        self.model = load_model(
+            "AutoModelForSequenceClassification",
+            recipe.base,
+            new_head=True,
+            id2label=dict(enumerate(labels)),
+            label2id={label: number for number, label in enumerate(labels)},
+        )
+
+    def forward(self, texts: Sequence[Any]) -> Tensor:
+        batch = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
+        logits: Tensor = self.model(**batch.to(self.model.device)).logits
+        return logits
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.model_max_length = TOKENS_READ
+        self.tokenizer.save_pretrained(folder)
+        self.model.save_pretrained(folder)
+
+
+def victim_inputs(rows: pd.DataFrame) -> list[Any]:
+    return [(text, pair) if pair else text for text, pair in zip(rows.text, rows.text_pair, strict=True)]
+
+
+def _batches(texts: Sequence[Any], size: int, rng: random.Random) -> list[list[int]]:
+    """Shuffled batches of texts of like length, which spares most of the padding."""
+    order = rng.sample(range(len(texts)), len(texts))
+    batches = []
+    for start in range(0, len(order), 50 * size):
+        block = sorted(order[start : start + 50 * size], key=lambda i: len("".join(texts[i])))
+        batches += [block[i : i + size] for i in range(0, len(block), size)]
+    return rng.sample(batches, len(batches))
+
+
+@torch.inference_mode()
+def _accuracy(model: nn.Module, rows: pd.DataFrame, labels: Sequence[str]) -> float:
+    texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label])
+    model.eval()
+    batches = _batches(texts, 32, random.Random(0))
+    return sum(int((model([texts[i] for i in b]).argmax(dim=1).cpu() == gold[b]).sum()) for b in batches) / len(rows)
+
+
+def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: Sequence[str], root: Path) -> Path:
+    """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went."""
+    identity = {
+        "recipe": asdict(recipe),
+        "labels": list(labels),
+        "data": digest([part[["label", "text", "text_pair"]].to_numpy().tolist() for part in (rows, validation)]),
+    }
+    folder = root / digest(identity)
+    if (folder / "training.json").exists():
+        return folder
+
+    began, rng, device = time.perf_counter(), random.Random(recipe.seed), best_device()
+    torch.manual_seed(recipe.seed)
+    texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label], device=device)
+    model = TextCNN.for_texts([*rows.text, *rows.text_pair], labels) if recipe.base == TEXTCNN else _Transformer(recipe, labels)
+    model.to(device)
+    steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=recipe.learning_rate, fused=True)
+    warm_up = max(1, steps // 10)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / warm_up, 1 - step / steps))
+
+    accuracies: list[float] = []
+    with tqdm(total=steps, desc="training", leave=False, disable=None) as progress:
+        for _ in range(recipe.epochs):
+            model.train()
+            for batch in _batches(texts, recipe.batch_size, rng):
+                torch.autograd.backward(nn.functional.cross_entropy(model([texts[i] for i in batch]), gold[batch]))
+                nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
+                progress.update()
+            accuracy = _accuracy(model, validation, labels)
+            if accuracy > max(accuracies, default=-1):
+                best = copy.deepcopy(model.state_dict())
+            accuracies.append(accuracy)
+
+    model.load_state_dict(best)
+    folder.mkdir(parents=True, exist_ok=True)
+    model.cpu().save(folder)
+    log = {"train_rows": len(rows), "steps": steps, "validation": accuracies, "seconds": time.perf_counter() - began}
+    # Written last and in one step: its presence says that the checkpoint is whole.
+    (folder / "training.tmp").write_text(json.dumps({"format": CHECKPOINT_FORMAT, **identity, **log}, indent=1))
+    (folder / "training.tmp").replace(folder / "training.json")
+    return folder

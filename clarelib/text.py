@@ -1,0 +1,107 @@
+"""A text is its original string and its words' spans; an edit is a change in the original's offsets."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import regex
+
+from clarelib import english
+
+Kind = Literal["replace", "insert", "merge"]
+KINDS: tuple[Kind, ...] = ("replace", "insert", "merge")
+
+_WORD = regex.compile(
+    r"""(?:https?://|www\.)\S*[\w/]
+      | (?<![\w.+-])[\w.+-]+@\w[\w-]*(?:\.\w[\w-]*)+
+      | (?:\p{L}\.){2,}(?!\w)                       # U.S.
+      | (?<=\s)['’](?i:s|t|re|ve|ll|d|m)\b          # the clitics of tokenised text
+      | [\p{L}\p{N}]\w*(?:(?:['’&-]|(?<=\d)[.,:](?=\d))\w+)*
+      | (?=\S)\X                                    # a punctuation mark or a whole emoji
+    """,
+    regex.VERBOSE,
+)
+
+
+class Edit(NamedTuple):
+    """`new` takes the place of the characters `start:end` of the original, any space included."""
+
+    kind: Kind
+    start: int
+    end: int
+    new: str
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+
+
+def apply(original: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """The stretch `start:end` of `original` with the edits, which must lie within it, made."""
+    pieces = []
+    for edit in in_order(edits):
+        if edit.start < start:
+            raise ValueError(f"{edit} overlaps the edit before it")
+        pieces += [original[start : edit.start], edit.new]
+        start = edit.end
+    return "".join(pieces) + original[start:end]
+
+
+def split_words(text: str) -> list[str]:
+    return list(_WORD.findall(text))
+
+
+def words_modified(original: str, edits: Iterable[Edit]) -> int:
+    """The paper's count: one for each action, and two for a Merge that keeps neither of its words."""
+    return sum(
+        2 if edit.kind == "merge" and edit.new.lower() not in original[edit.start : edit.end].lower().split() else 1
+        for edit in edits
+    )
+
+
+class Text:
+    """A string cut into words. Punctuation marks and emoji count as words, as the paper's tokens do."""
+
+    def __init__(self, string: str) -> None:
+        self.string = string
+        self.spans: list[tuple[int, int]] = [match.span() for match in _WORD.finditer(string)]
+        self.words = [string[start:end] for start, end in self.spans]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @cached_property
+    def _parsed(self) -> list[english.Parsed]:
+        return english.parse(self.words)
+
+    @cached_property
+    def tags(self) -> list[str]:
+        return [word.tag for word in self._parsed]
+
+    def joins_noun_phrase(self, position: int) -> bool:
+        """Whether this word and the next lie in one noun phrase."""
+        return position + 1 < len(self) and self._parsed[position + 1].continues_noun_phrase
+
+    def is_lexical(self, position: int) -> bool:
+        return any(map(str.isalnum, self.words[position]))
+
+    def space_follows(self, position: int) -> bool:
+        """Whether white space parts this word from a next one."""
+        return position + 1 < len(self) and self.spans[position][1] < self.spans[position + 1][0]
+
+    def window(self, position: int, size: int, edits: Sequence[Edit] = ()) -> tuple[int, int, list[Edit]]:
+        """The characters of `size` words around a position, widened so as to cut no edit, and the edits inside."""
+        first = max(0, min(position - size // 2, len(self) - size))
+        start, end = self.spans[first][0], self.spans[min(first + size, len(self)) - 1][1]
+        inside = [edit for edit in edits if start < edit.end and edit.start <= end - (edit.kind != "insert")]
+        return min([start, *(edit.start for edit in inside)]), max([end, *(edit.end for edit in inside)]), inside
+
+    def changed_sentences(self, edits: Sequence[Edit]) -> list[tuple[str, str]]:
+        """Each sentence that holds an edit, before and after."""
+        stops = [i for i, word in enumerate(self.words) if word in ".!?" and self.space_follows(i)]
+        starts = [0, *(self.spans[i + 1][0] for i in stops)]
+        pairs = []
+        for start, end in zip(starts, [*starts[1:], len(self.string) + 1], strict=True):
+            if inside := [edit for edit in edits if start <= edit.start < end]:
+                pairs.append((self.string[start:end].strip(), apply(self.string, inside, start, end).strip()))
+        return pairs
