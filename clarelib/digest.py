@@ -1,8 +1,24 @@
-"""Stable fingerprints of rows, recipes and settings."""
+"""Stable fingerprints of rows, recipes, settings and weights."""
 
 import hashlib
 import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+LENGTH = 16
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:LENGTH]
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:LENGTH]
+
+
+def tensors_digest(tensors: Iterable[Any]) -> str:
+    hasher = hashlib.sha256()
+    for tensor in tensors:
+        hasher.update(tensor.detach().float().cpu().contiguous().numpy())
+    return hasher.hexdigest()[:LENGTH]

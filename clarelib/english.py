@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 
@@ -44,6 +44,7 @@ def normal(word: str) -> str:
     return word.lower().replace("’", "'")
 
 
+@lru_cache(maxsize=2**16)
 def is_negation(word: str) -> bool:
     return normal(word) in NEGATIONS or normal(word).endswith("'t")
 
@@ -54,6 +55,17 @@ def is_auxiliary(word: str) -> bool:
 
 def is_stop_word(word: str) -> bool:
     return normal(word) in STOP_WORDS or is_negation(word) or is_auxiliary(word)
+
+
+def is_clitic(word: str) -> bool:
+    """The second half of a contraction in tokenised text, such as the n't of "do n't"."""
+    return normal(word) == "n't" or (normal(word).startswith("'") and len(word) > 1)
+
+
+def cased_like(model: str, word: str) -> str:
+    if len(model) > 1 and model.isupper():
+        return word.upper()
+    return word[:1].upper() + word[1:] if model[:1].isupper() else word
 
 
 def parse(words: Sequence[str]) -> list[Parsed]:

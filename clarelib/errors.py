@@ -1,8 +1,13 @@
 """The errors that a user can mend."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 class ClareError(Exception):
     """Bad input or a broken set-up. The message names the cause."""
+
+    results: Sequence[Any] = ()  # of the rows that had finished, if it stopped an attack
 
 
 def one_line(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import regex
@@ -32,8 +33,11 @@ class Edit(NamedTuple):
     new: str
 
 
+_SPAN = attrgetter("start", "end")
+
+
 def in_order(edits: Iterable[Edit]) -> list[Edit]:
-    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+    return sorted(edits, key=_SPAN)
 
 
 def apply(original: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:

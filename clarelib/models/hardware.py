@@ -33,7 +33,7 @@ def best_precision(device: torch.device, name: str = "auto") -> str:
     # Without AMX, Intel's bf16 instructions are slower than fp32. AMD's are much faster.
     if features.get("amx_bf16") or (features.get("avx512_bf16") and "AMD" in str(features.get("cpu_name"))):
         return "bf16"
-    return "int8" if features.get("avx512_vnni") and "Intel" in str(features.get("cpu_name")) else "fp32"
+    return "int8" if features.get("avx2") else "fp32"
 
 
 def describe(device: torch.device) -> str:

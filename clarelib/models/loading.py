@@ -32,11 +32,11 @@ def load_tokenizer(name: str) -> Any:
     return tokenizer
 
 
-def load_model(auto_class: str, name: str, *, new_head: bool = False, **config: Any) -> Any:
+def load_model(auto_class: str, name: str, *, new_head: bool = False, dtype: Any = torch.float32, **config: Any) -> Any:
     _check_folder(name)
     try:
         model, report = getattr(transformers, auto_class).from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **config
+            name, trust_remote_code=False, use_safetensors=True, dtype=dtype, output_loading_info=True, **config
         )
     except Exception as error:
         raise ClareError(

@@ -1,0 +1,3 @@
+from clarelib.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""A linear layer in the run's precision."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from clarelib.models.hardware import DTYPES
+
+Linear = Callable[[Tensor], Tensor]
+
+
+def make_linear(layers: list[nn.Linear], precision: str, input_size: Tensor | None = None) -> Linear:
+    """The layers side by side, as one product. `input_size` is the typical size of each input channel, if known."""
+    weight, bias = (torch.cat([getattr(layer, part).detach() for layer in layers]) for part in ("weight", "bias"))
+    if precision == "int8":
+        return Int8Linear(weight.float(), bias.float(), input_size)
+    weight, bias = weight.to(DTYPES[precision]), bias.to(DTYPES[precision])
+    return lambda inputs: nn.functional.linear(inputs, weight, bias)
+
+
+class Int8Linear:
+    """Each token has its own scale, so that a text's result does not depend on the others in its batch."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, input_size: Tensor | None) -> None:
+        # A few channels of a layer norm are far larger than the rest. Half of that is moved into the weights.
+        self.smoothing = None if input_size is None else input_size.float().clamp(min=1e-3).rsqrt()
+        if self.smoothing is not None:
+            weight = weight / self.smoothing
+        # Without VNNI the CPU adds pairs of products in 16 bits, which full 8-bit weights would overflow.
+        features = torch.cpu.get_capabilities()
+        limit = 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
+        self.scales = weight.abs().amax(dim=1).clamp(min=1e-12) / limit
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.zero_points = torch.zeros(len(weight), dtype=torch.long)
+        self.bias = bias
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self.smoothing is not None:
+            inputs = inputs * self.smoothing
+        step = torch.maximum(inputs.amax(dim=1, keepdim=True), -inputs.amin(dim=1, keepdim=True)).clamp_(min=1e-12) / 127
+        rounded = (inputs * step.reciprocal()).add_(128.5).to(torch.uint8)
+        products = torch.ops.onednn.qlinear_pointwise(
+            rounded, 1.0, 128, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.bias, products, step, out=products)

@@ -1,0 +1,121 @@
+"""The one batched runner under every model: device, precision, length buckets, token budget, out-of-memory retry."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clarelib.errors import ClareError
+from clarelib.models.hardware import DTYPES, best_device, best_precision
+
+# On a CPU a batch should stay in the cache; on a GPU it should dwarf the cost of launching its kernels.
+TOKEN_BUDGETS = {"cpu": 1536, "mps": 16_384, "cuda": 131_072}
+
+
+class Tokens(NamedTuple):
+    ids: tuple[int, ...]
+    first_segment: int | None = None  # how many tokens have type 0, if not all
+    focus: int = 0  # the one position whose output is wanted, where only one is
+
+
+class Batch:
+    """Texts laid end to end with no padding, the longest first."""
+
+    def __init__(self, rows: Sequence[Tokens], runner: "Runner") -> None:
+        lengths = np.array([len(row.ids) for row in rows])
+        offsets = np.concatenate([[0], lengths.cumsum()])
+        self.size, self.longest, self.tokens = len(rows), int(lengths[0]), int(offsets[-1])
+        self.runs = [(length, len(list(same))) for length, same in groupby(lengths.tolist())]
+        self.ids = runner.send(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int32, self.tokens)).long()
+        self.offsets = runner.send(offsets.astype(np.int32))
+        self.lengths = self.offsets.diff()
+        self.owner = torch.repeat_interleave(self.lengths, output_size=self.tokens).long()
+        self.positions = torch.arange(self.tokens, device=runner.device) - self.offsets[self.owner]
+        self.focus = runner.send(np.array([row.focus for row in rows]))
+        first_segments = runner.send(np.array([row.first_segment or len(row.ids) for row in rows]))
+        self.types = (self.positions >= first_segments[self.owner]).long()
+
+    def pad(self, values: Tensor, filler: int = 0, left: bool = False) -> Tensor:
+        padded = values.new_full((self.size, self.longest, *values.shape[1:]), filler)
+        padded[self.owner, self.positions + (self.longest - self.lengths[self.owner] if left else 0)] = values
+        return padded
+
+    def for_transformers(self, tokenizer: Any, left: bool = False) -> dict[str, Tensor]:
+        inputs = {
+            "input_ids": self.pad(self.ids, tokenizer.pad_token_id or 0, left),
+            "attention_mask": self.pad(torch.ones_like(self.ids), 0, left),
+        }
+        if "token_type_ids" in tokenizer.model_input_names:
+            inputs["token_type_ids"] = self.pad(self.types, 0, left)
+        return inputs
+
+
+class Runner:
+    def __init__(self, device: str = "auto", precision: str = "auto", fast_paths: bool = True) -> None:
+        self.device = best_device(device)
+        self.precision = best_precision(self.device, precision)
+        self.fast_paths = fast_paths
+        self.token_budget = TOKEN_BUDGETS.get(self.device.type, TOKEN_BUDGETS["cpu"])
+        # Each model's work so far. On a GPU the seconds are those of launching it.
+        self.tokens: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.flops = 0
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The run's precision for a model on the general path, which has no int8."""
+        dtype = DTYPES[self.precision]
+        return torch.autocast(self.device.type, None if dtype == torch.float32 else dtype, dtype != torch.float32)
+
+    def send(self, array: Any) -> Tensor:
+        tensor = torch.as_tensor(array)
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def fetch(self, tensor: Tensor) -> Callable[[], Tensor]:
+        """Starts a copy to the CPU, and returns the function that waits for it."""
+        if tensor.device.type != "cuda":
+            return tensor.cpu
+        copy, copied = tensor.to("cpu", non_blocking=True), torch.Event(self.device)
+        copied.record()
+
+        def wait() -> Tensor:
+            copied.synchronize()
+            return copy
+
+        return wait
+
+    def fetch_list(self, tensor: Tensor) -> Callable[[], list[Any]]:
+        wait = self.fetch(tensor)
+        return lambda: wait().tolist()
+
+    @torch.inference_mode()
+    def run(self, name: str, forward: Callable[[Batch], Tensor], rows: Sequence[Tokens], weight: int = 1) -> Tensor:
+        """One row of output for each input. A model whose tokens take `weight` times the memory gets smaller batches."""
+        unique = sorted(dict.fromkeys(rows), key=lambda row: -len(row.ids))
+        outputs, done = [], 0
+        while done < len(unique):
+            part = unique[done : done + max(1, self.token_budget // weight // len(unique[done].ids))]
+            try:
+                batch = Batch(part, self)
+                began = time.perf_counter()
+                outputs.append(forward(batch))
+            except RuntimeError as error:
+                # MPS raises a plain RuntimeError.
+                if "out of memory" not in str(error):
+                    raise
+                if len(part) == 1:
+                    raise ClareError(f"{self.device} runs out of memory on one text for the {name}") from error
+                self.token_budget = len(part) * len(part[0].ids) * weight // 2
+                continue
+            self.seconds[name] += time.perf_counter() - began
+            self.tokens[name] += batch.tokens
+            done += len(part)
+        places = {row: place for place, row in enumerate(unique)}
+        return torch.cat(outputs)[self.send([places[row] for row in rows])]

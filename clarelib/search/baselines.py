@@ -1,0 +1,102 @@
+"""TextFooler, TextFooler+LM and BERT-Attack: rank the words, then replace them one by one."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from clarelib import english
+from clarelib.scheduler import Request, Steps
+from clarelib.search.clare import Mask
+from clarelib.search.target import Probabilities, Target, top_class
+from clarelib.text import Edit
+
+LANGUAGE_MODEL_KEEPS = 0.2
+BERT_ATTACK_MAX_MODIFIED = 0.4
+TAGGING_CONTEXT = 4
+
+Propose = Callable[[Target, Mask], Steps[list[Edit]]]
+
+
+def rank_words(target: Target) -> Steps[list[Mask]]:
+    """The replaceable words, by how much the victim changes its mind when each becomes the unknown token."""
+    text, clean = target.text, target.clean
+    positions = (i for i, word in enumerate(text.words) if target.may_replace(i) and not english.is_stop_word(word))
+    masks = [Mask.at(text, "replace", position) for position in positions]
+    answers = yield from target.classify([mask.filled(target.unknown_word)] for mask in masks)
+
+    def importance(probabilities: Probabilities) -> float:
+        top = top_class(probabilities)
+        rise = probabilities[top] - clean[top] if top != target.gold else 0
+        return clean[target.gold] - probabilities[target.gold] + rise
+
+    return [mask for _, mask in sorted(zip((-importance(p) for p in answers), masks, strict=True))]
+
+
+def _replace_greedily(target: Target, propose: Propose, max_modified: float = 1.0) -> Steps[list[Edit] | None]:
+    """Takes the first proposal that flips the label, or else the most damaging, and goes on down the ranking."""
+    made: list[Edit] = []
+    current = target.clean[target.gold]
+    for mask in (yield from rank_words(target)):
+        if not target.within_cap([*made, mask.filled("")], max_modified):
+            break
+        edits = yield from propose(target, mask)
+        answers = dict(zip(edits, (yield from target.classify([*made, edit] for edit in edits)), strict=True))
+        flipping = [edit for edit in edits if target.flips(answers[edit])]
+        damaging = sorted((p[target.gold], edit) for edit, p in answers.items() if not target.flips(p))
+        best = yield from target.first_valid(made, flipping + [edit for p, edit in damaging if p < current])
+        if best is None:
+            continue
+        made.append(best)
+        current = answers[best][target.gold]
+        if best in flipping and (yield from target.confirm(made)):
+            return made
+    return None
+
+
+def _filtered(target: Target, mask: Mask, words: Sequence[str]) -> Steps[list[Edit]]:
+    old = target.text.words[mask.position]
+    cased = dict.fromkeys(english.cased_like(old, word) for word in words if word.lower() != old.lower())
+    [edits] = yield from target.similar([(mask.position, [mask.filled(w) for w in cased if target.may_write(w)])])
+    return edits
+
+
+def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    """Neighbours of the same part of speech, nouns and verbs counting as one; the most similar first."""
+    words, position = target.text.words, mask.position
+    before, after = words[max(0, position - TAGGING_CONTEXT) : position], words[position + 1 :][:TAGGING_CONTEXT]
+
+    def part_of_speech(word: str) -> str:
+        tag = english.parse([*before, english.cased_like(words[position], word), *after])[len(before)].tag
+        return "NOUN" if tag == "VERB" else tag
+
+    [neighbours] = yield Request("synonyms", [words[position].lower()])
+    wanted = part_of_speech(words[position])
+    edits = yield from _filtered(target, mask, [word for word in neighbours if part_of_speech(word) == wanted])
+    cosines = yield Request("compare", target.windows(position, edits))
+    return [edit for _, edit in sorted(zip((-cosine for cosine in cosines), edits, strict=True))]
+
+
+def _fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    edits = yield from _synonyms(target, mask)
+    if len(edits) < 2:
+        return edits
+    losses = yield Request("loss", [edited for _, edited in target.windows(mask.position, edits)])
+    best = sorted(zip(losses, edits, strict=True))[: math.ceil(LANGUAGE_MODEL_KEEPS * len(edits))]
+    return [edit for edit in edits if any(edit == kept for _, kept in best)]
+
+
+def _bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    left, right = mask.context(target.text.string)
+    [words] = yield Request("substitute", [(left, target.text.words[mask.position], right, target.settings.top_k)])
+    return (yield from _filtered(target, mask, [word for word in words if not english.is_stop_word(word)]))
+
+
+def textfooler(target: Target) -> Steps[list[Edit] | None]:
+    return _replace_greedily(target, _synonyms)
+
+
+def textfooler_lm(target: Target) -> Steps[list[Edit] | None]:
+    return _replace_greedily(target, _fluent_synonyms)
+
+
+def bert_attack(target: Target) -> Steps[list[Edit] | None]:
+    return _replace_greedily(target, _bert_predictions, BERT_ATTACK_MAX_MODIFIED)
