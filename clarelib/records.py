@@ -29,6 +29,13 @@ def write_whole(path: Path, content: str) -> None:
         draft.unlink(missing_ok=True)
 
 
+def check_not_a_run(path: Path) -> None:
+    """Guards a run against being overwritten by something made from it."""
+    is_records = path.is_file() and path.read_bytes().startswith(b'{"index":')
+    if is_records or path.name.endswith(".manifest.json"):
+        raise ClareError(f"{path} belongs to a run and would be overwritten; choose another output file")
+
+
 def read_manifest(path: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(manifest_path(path).read_text(encoding="utf-8-sig"))

@@ -24,6 +24,7 @@ class Source:
     columns: tuple[str, ...] = ("text",)
     test_split: str = "test"
     uniform_rows: int | None = None  # in CLARE_DATA, the leading training rows that are written as the test rows are
+    preset: str | None = None  # whose settings it is attacked with, if not its own
 
 
 _SENTIMENT = ("negative", "positive")
@@ -46,9 +47,9 @@ SOURCES = {
     "sst2": Source("SST-2", _SENTIMENT, (_GLUE, "sst2"), ("sentence",), "validation"),
     "mrpc": Source("MRPC", ("not_equivalent", "equivalent"), (_GLUE, "mrpc"), ("sentence1", "sentence2")),
     "qqp": Source("QQP", ("not_duplicate", "duplicate"), (_GLUE, "qqp"), ("question1", "question2"), "validation"),
-    "demo_topics": Source("Demo topics", _TOPICS),
-    "demo_reviews": Source("Demo reviews", _SENTIMENT),
-    "demo_pairs": Source("Demo pairs", ("not_duplicate", "duplicate")),
+    "demo_topics": Source("Demo topics", _TOPICS, preset="ag_news"),
+    "demo_reviews": Source("Demo reviews", _SENTIMENT, preset="sst2"),
+    "demo_pairs": Source("Demo pairs", ("not_duplicate", "duplicate"), preset="qqp"),
 }  # fmt: skip
 
 

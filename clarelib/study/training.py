@@ -82,7 +82,7 @@ def _accuracy(model: nn.Module, rows: pd.DataFrame, labels: Sequence[str]) -> fl
     return sum(int((model([texts[i] for i in b]).argmax(dim=1).cpu() == gold[b]).sum()) for b in batches) / len(rows)
 
 
-def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: Sequence[str], root: Path) -> Path:
+def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: Sequence[str], root: Path, device_name: str = "auto") -> Path:
     """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went."""
     identity = {
         "recipe": asdict(recipe),
@@ -93,7 +93,7 @@ def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: 
     if (folder / "training.json").exists():
         return folder
 
-    began, rng, device = time.perf_counter(), random.Random(recipe.seed), best_device()
+    began, rng, device = time.perf_counter(), random.Random(recipe.seed), best_device(device_name)
     torch.manual_seed(recipe.seed)
     texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label], device=device)
     model = TextCNN.for_texts([*rows.text, *rows.text_pair], labels) if recipe.base == TEXTCNN else _Transformer(recipe, labels)

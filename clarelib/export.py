@@ -1,0 +1,49 @@
+"""A run's successes as extra training rows."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from clarelib.errors import ClareError
+from clarelib.records import check_not_a_run, read_results, write_whole
+from clarelib.results import Results
+
+_FORMULA = re.compile(r"\s*[=+@]|\s*-(?![\d.,]+( \[[-\d., ]+\])?$)|[\t\r]")
+
+
+def spreadsheet_csv(frame: Any) -> str:
+    """CSV in which a text that a spreadsheet would run as a formula has an apostrophe put before it."""
+    guarded = frame.map(lambda cell: "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell)
+    return str(guarded.to_csv(index=False, lineterminator="\n"))
+
+
+def judge_successes(results: Results) -> dict[int, bool]:
+    """Whether the scoring judge accepts each success, by the row's index."""
+    successes = [result for result in results if result.status == "success"]
+    if not successes:
+        return {}
+    from clarelib import engine
+    from clarelib.models.judge import SCORING_JUDGE
+
+    judge = engine.load("judge", SCORING_JUDGE, engine.shared_runner("auto", "fp32"))
+    verdicts = judge.valid([(result.original, result.edits) for result in successes])
+    return {result.index: valid for result, valid in zip(successes, verdicts, strict=True)}
+
+
+def write_training_rows(records: Path, out: Path, valid_only: bool) -> int:
+    if out.suffix not in (".jsonl", ".parquet", ".csv"):
+        raise ClareError(f"{out} must end in .jsonl, .parquet or .csv")
+    check_not_a_run(out)
+    results = read_results(records)
+    if valid_only:
+        valid = judge_successes(results)
+        results = Results(result for result in results if valid.get(result.index))
+    rows = results.training_rows()
+    if not any(result.text_pair for result in results):
+        rows = rows.drop(columns="text_pair")
+    if out.suffix == ".parquet":
+        out.parent.mkdir(parents=True, exist_ok=True)
+        rows.to_parquet(out, index=False)
+    else:
+        write_whole(out, spreadsheet_csv(rows) if out.suffix == ".csv" else rows.to_json(orient="records", lines=True))
+    return len(rows)

@@ -1,0 +1,128 @@
+"""The side of a study that computes: trains its victims, runs its attacks, and measures them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from clarelib.cluster import start_cluster
+from clarelib.digest import digest
+from clarelib.engine import DEFAULT_MODELS, Engine
+from clarelib.inputs import read_examples
+from clarelib.records import read_manifest
+from clarelib.results import Results
+from clarelib.search.target import top_class
+from clarelib.session import run_attack
+from clarelib.settings import Settings, make_settings
+from clarelib.study import datasets
+from clarelib.study.exports import Run
+from clarelib.study.grammar import Grammar
+from clarelib.study.metrics import Metrics
+from clarelib.study.plans import Plan, Victim
+from clarelib.study.profiles import Profile
+from clarelib.study.training import TEXTCNN, Recipe, train, victim_inputs
+
+# Large enough that the ablations and threshold sweeps of a data set find each other's answers.
+CACHE_SIZE = 3_000_000
+
+
+class Lab:
+    def __init__(self, profile: Profile, work: Path) -> None:
+        self.profile, self.work = profile, work
+        self._checkpoints: dict[Victim, Path] = {}
+        self._engine: tuple[Victim, Engine] | None = None
+
+    def training_rows(self, victim: Victim) -> tuple[pd.DataFrame, pd.DataFrame]:
+        profile = self.profile
+        size = profile.train_size(victim.dataset) if victim.share is None else profile.n_augmented
+        rows, validation = datasets.training_rows(victim.dataset, size, profile.n_validation, profile.seed)
+        rows = rows.head(max(1, round(len(rows) * (victim.share or 1))))
+        if victim.extra != "none":
+            plan = Plan(victim.dataset, profile.augment_method, victim=replace(victim, extra="none"))
+            adversarial = self.attack(plan, rows)[0].training_rows()
+            # The control repeats as many clean rows, and so trains for as many steps.
+            rows = pd.concat([rows, adversarial if victim.extra == "adversarial" else rows.head(len(adversarial))])
+        return rows, validation
+
+    def checkpoint(self, victim: Victim) -> Path:
+        if victim not in self._checkpoints:
+            values = {"base": TEXTCNN, "seed": self.profile.seed} | getattr(self.profile, victim.model)
+            if victim.model != "textcnn" and victim.dataset in self.profile.epochs:
+                values["epochs"] = self.profile.epochs[victim.dataset]
+            rows, validation = self.training_rows(victim)
+            labels, root = datasets.source(victim.dataset).labels, self.work / "victims"
+            self._checkpoints[victim] = train(Recipe(**values), rows, validation, labels, root, self.profile.device)
+        return self._checkpoints[victim]
+
+    def engine_options(self) -> dict[str, Any]:
+        names = ("device", "precision", "encoder", "language_model", "synonyms")
+        return {name: getattr(self.profile, name) for name in names}
+
+    def engine(self, victim: Victim, infiller: str | None = None) -> Engine:
+        """Only the latest victim stays in memory. Answers that do not depend on it are kept for the next."""
+        folder, infiller = self.checkpoint(victim), infiller or DEFAULT_MODELS["infiller"]
+        if self._engine is None or self._engine[0] != victim:
+            engine = Engine(str(folder), cache_size=CACHE_SIZE, **self.engine_options())
+            if self._engine and self._engine[0].dataset == victim.dataset:
+                engine.services["compare"].cache = self._engine[1].services["compare"].cache
+                if self._engine[1].models["infiller"] == engine.models["infiller"]:
+                    engine.services["fill"].cache = self._engine[1].services["fill"].cache
+            self._engine = victim, engine
+        engine = self._engine[1]
+        if engine.models["infiller"] != infiller:
+            engine.models["infiller"] = infiller
+            engine.services["fill"].cache, engine.services["vocabulary"].cache = {}, {}
+        return engine
+
+    def settings(self, plan: Plan) -> Settings:
+        changes = {"seed": self.profile.seed, **self.profile.settings, **plan.settings}
+        return make_settings(datasets.source(plan.dataset).preset or plan.dataset, **changes)
+
+    def describe(self, victim: Victim) -> dict[str, Any]:
+        """How it was trained, and which of the seeded test rows it gets right."""
+        profile, test = self.profile, datasets.load(victim.dataset, "test")
+        rows = test.sample(frac=1, random_state=profile.seed).iloc[: profile.n_accuracy]
+        engine, training = self.engine(victim), json.loads((self.checkpoint(victim) / "training.json").read_bytes())
+        predicted = [engine.victim.labels[top_class(p)] for p in engine.ask("confirm", victim_inputs(rows))]
+        return {
+            **{key: training[key] for key in ("recipe", "labels", "train_rows", "steps", "validation")},
+            "test_rows": len(test),
+            "mean_words": sum(map(datasets.word_count, rows.text, rows.text_pair)) / len(rows),
+            "majority": float(rows.label.value_counts(normalize=True).max()),
+            "correct": "".join(str(int(right)) for right in rows.label == predicted),
+        }
+
+    def attack(self, plan: Plan, rows: pd.DataFrame) -> tuple[Results, Path]:
+        """Plans with one identity and the same first rows share their records, whichever notebook made them."""
+        profile, settings, examples = self.profile, self.settings(plan), read_examples(rows)
+        engine = self.engine(plan.target, plan.infiller)
+        options = self.engine_options() | {"infiller": engine.models["infiller"]}
+        workers = start_cluster(profile.workers, profile.ray_address, engine.victim.name, options)
+        with workers if profile.workers or profile.ray_address else nullcontext(engine) as attacker:
+            identity = attacker.identity(plan.method, settings) | {"victim": None}
+            key = digest([identity, examples.texts[0], examples.pairs[0]])
+            out = self.work / plan.dataset / f"{plan.method}-{key}.jsonl"
+            return run_attack(attacker, examples, plan.method, settings, out), out
+
+    @contextmanager
+    def metrics(self) -> Iterator[Metrics]:
+        with Grammar() as grammar:
+            yield Metrics(self.profile.language_model, self.profile.sim_encoder, self.profile.device, grammar)
+
+    def run(self, plan: Plan, rows: pd.DataFrame, metrics: Metrics, earlier: Run | None) -> Run:
+        results, path = self.attack(plan, rows)
+        recorded = read_manifest(path)
+        base = json.loads((self.checkpoint(plan.target) / "training.json").read_bytes())["recipe"]["base"]
+        measured = metrics.rows(results, earlier.rows if earlier and earlier.manifest["metrics"] == metrics.models else ())
+        manifest = {
+            "identity": recorded["identity"] | {"victim": base},
+            "noted": recorded["noted"],
+            "split": self.profile.split,
+            "metrics": metrics.models,
+            "grammar_failure": metrics.grammar.failure if any(r["edits"] and r["gerr"] is None for r in measured) else None,
+        }
+        return Run(manifest, measured)

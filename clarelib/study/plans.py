@@ -1,0 +1,49 @@
+"""How a notebook names a victim and an attack."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from clarelib.study.exports import Run
+
+Runs = dict[tuple[str, str], Run | None]
+
+
+@dataclass(frozen=True)
+class Victim:
+    """`model` is the profile's recipe. A `share` of the rows for Table 8 may be joined by `extra` rows."""
+
+    dataset: str
+    model: Literal["victim", "large_victim", "textcnn"] = "victim"
+    share: float | None = None
+    extra: Literal["none", "clean", "adversarial"] = "none"
+
+    @property
+    def name(self) -> str:
+        return self.model if self.share is None else f"{self.model} {self.share:.0%} {self.extra}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An attack: the data set's preset with `settings` changed, on the first `size` sampled rows."""
+
+    dataset: str
+    method: str = "clare"
+    name: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    size: int | None = None
+    victim: Victim | None = None
+    infiller: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or self.method
+
+    @property
+    def target(self) -> Victim:
+        return self.victim or Victim(self.dataset)
+
+
+def file_name(title: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")

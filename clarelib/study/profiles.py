@@ -1,0 +1,99 @@
+"""A profile: the data, models and sizes that the notebooks run with."""
+
+import difflib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clarelib.errors import ClareError, one_line
+from clarelib.study.datasets import source
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`data/profiles/demo.yml` says what each field means."""
+
+    main_datasets: list[str]
+    extra_datasets: list[str]
+    beyond_datasets: list[str]
+    focus: str
+    split: str
+    seed: int
+    n_examples: int
+    n_ablation: int
+    n_costly: int
+    n_retrained: int
+    n_speed: int
+    n_accuracy: int | None
+    n_validation: int
+    n_train: int | dict[str, int] | None
+    n_augmented: int | None
+    victim: dict[str, Any]
+    epochs: dict[str, int]
+    large_victim: dict[str, Any] | None
+    textcnn: dict[str, Any]
+    augment_method: str
+    encoder: str
+    sim_encoder: str
+    language_model: str
+    infillers: list[str]
+    synonyms: str
+    settings: dict[str, Any]
+    random_words: int
+    sweep: list[float]
+    device: str = "auto"
+    precision: str = "auto"
+    workers: int | None = None
+    ray_address: str | None = None
+    only: list[str] | None = None
+    textattack_python: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if "list[str]" in str(field.type) and isinstance(value, str):
+                object.__setattr__(self, field.name, value.split(","))
+            is_size = field.name.startswith("n_") and not isinstance(value, dict)
+            if is_size and not (value is None and "None" in str(field.type)) and (type(value) is not int or value < 1):
+                raise ClareError(f"{field.name} must be a whole number of at least 1, not {value!r}")
+        for name in [*self.datasets, *self.beyond_datasets, self.focus, *(self.only or [])]:
+            source(name)
+
+    @property
+    def datasets(self) -> list[str]:
+        return self.main_datasets + self.extra_datasets
+
+    def train_size(self, dataset: str) -> int | None:
+        return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train
+
+
+FIELDS = [field.name for field in fields(Profile)]
+
+
+def check_names(names: Any, allowed: list[str]) -> None:
+    for name in sorted(set(names) - set(allowed)):
+        close = difflib.get_close_matches(name, allowed, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(allowed)}"
+        raise ClareError(f"unknown parameter {name!r}; {hint}")
+
+
+def checkout() -> Path:
+    """The checkout that holds the working directory, or else the one that this package is installed from."""
+    for folder in [Path.cwd(), *Path.cwd().parents, Path(__file__).parents[2]]:
+        if (folder / "data" / "profiles" / "demo.yml").is_file():
+            return folder
+    raise ClareError("the notebooks and profiles are in clarelib's git checkout: run this inside one")
+
+
+def load_profile(name: str, **changes: Any) -> Profile:
+    path = checkout() / (name if name.endswith((".yml", ".yaml")) else f"data/profiles/{name}.yml")
+    if not path.is_file():
+        raise ClareError(f"there is no profile {name!r}; choose demo, cpu, paper or the path of a YAML file")
+    try:
+        values = dict(yaml.safe_load(path.read_bytes())) | changes
+        check_names(values, FIELDS)
+        return Profile(**values)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise ClareError(f"cannot read the profile {path} ({one_line(error)})") from error

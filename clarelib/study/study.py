@@ -1,0 +1,115 @@
+"""What the notebooks share: a profile, its victims, and attacks that are run once and exported."""
+
+import ast
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from clarelib.digest import digest
+from clarelib.records import FORMAT, write_whole
+from clarelib.study import datasets
+from clarelib.study.exports import Run
+from clarelib.study.plans import Plan, Runs, Victim, file_name
+from clarelib.study.presentation import Figures
+from clarelib.study.profiles import FIELDS, check_names, checkout, load_profile
+
+if TYPE_CHECKING:
+    from clarelib.study.lab import Lab
+
+OPTIONS = ["profile", "replay", "output_dir"]
+PARAMETERS = OPTIONS + FIELDS
+
+
+def notebook_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
+    """The notebook's variables of these names. Papermill would let a misspelt parameter pass, so it is refused here."""
+    for cell in namespace.get("In", []):
+        if cell.startswith("# Parameters"):
+            names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
+            check_names([name.id for name in names if isinstance(name.ctx, ast.Store)], allowed)
+    # nbval cannot pass parameters, so they may also come from the environment.
+    given = namespace | json.loads(os.environ.get("CLARE_PARAMETERS", "{}"))
+    return {name: given[name] for name in allowed if name in given}
+
+
+class Study:
+    """With `replay`, nothing is trained or attacked: only what was exported is read."""
+
+    def __init__(self, profile: str = "demo", replay: bool = False, output_dir: str | None = None, **changes: Any):
+        self.name, self.replay, self.profile = Path(profile).stem, replay, load_profile(profile, **changes)
+        root = checkout() / (output_dir or "")
+        self.work, self.exported = root / "runs" / self.name, root / "data" / "results" / self.name
+        self.figures = Figures(root / "figures" / self.name)
+        self._lab: Lab | None = None
+
+    @classmethod
+    def from_notebook(cls, namespace: dict[str, Any]) -> "Study":
+        """In a notebook, None leaves a value to the profile."""
+        study: Study | None = namespace.get("study")
+        parameters = notebook_parameters(namespace, PARAMETERS)
+        # Running the cell again must not take the notebook's later variables for parameters.
+        if isinstance(study, Study):
+            parameters = {name: value for name, value in parameters.items() if name in study._parameter_names}
+        fresh = cls(**{name: value for name, value in parameters.items() if value is not None})
+        fresh._parameter_names = list(parameters)
+        return fresh
+
+    _parameter_names: Sequence[str] = ()
+
+    @property
+    def lab(self) -> "Lab":
+        """The side that trains and attacks. It loads torch, which a replay never needs."""
+        from clarelib.study.lab import Lab
+
+        self._lab = self._lab or Lab(self.profile, self.work)
+        return self._lab
+
+    def computes(self, dataset: str) -> bool:
+        return not self.replay and dataset in (self.profile.only or [dataset])
+
+    def rows(self, dataset: str, size: int | None = None) -> pd.DataFrame:
+        """The seeded held-out rows that are attacked."""
+        size = min(size or self.profile.n_examples, self.profile.n_examples)
+        return datasets.sample(datasets.load(dataset, self.profile.split), size, self.profile.seed)
+
+    def has_text(self, dataset: str) -> bool:
+        return self.computes(dataset) or not datasets.source(dataset).hub
+
+    def measured(self, name: str, compute: Callable[[], Any] | None = None, key: Any = None) -> Any:
+        """An exported measurement, or None. It is computed when there is none with this key."""
+        path = self.exported / f"{name}.json"
+        stored = json.loads(path.read_bytes()) if path.is_file() else {}
+        if compute and not self.replay and stored.get("key") != digest(key):
+            stored = {"format": FORMAT, "key": digest(key), "value": compute()}
+            write_whole(path, json.dumps(stored, indent=1) + "\n")
+        return stored.get("value")
+
+    def victim(self, victim: Victim) -> dict[str, Any] | None:
+        """The victim's recipe, accuracy and data. It is trained if need be."""
+        name = f"{victim.dataset}/victims/{file_name(victim.name)}"
+        if not self.computes(victim.dataset):
+            return self.measured(name)  # type: ignore[no-any-return]
+        folder = self.lab.checkpoint(victim)
+        key = [folder.name, self.lab.engine(victim).victim.fingerprint, self.profile.n_accuracy, self.profile.seed]
+        return dict(self.measured(name, lambda: self.lab.describe(victim), key))
+
+    def run(self, plans: Iterable[Plan]) -> Runs:
+        """Each plan's exported run, attacking and measuring whatever is missing."""
+        plans = list(plans)
+        if live := [plan for plan in plans if self.computes(plan.dataset)]:
+            with self.lab.metrics() as metrics:
+                for plan in live:
+                    self.victim(plan.target)
+                    path = self._path(plan.dataset, plan.title)
+                    self.lab.run(plan, self.rows(plan.dataset, plan.size), metrics, Run.read(path)).write(path)
+        return self.read((plan.dataset, plan.title) for plan in plans)
+
+    def read(self, names: Iterable[tuple[str, str]]) -> Runs:
+        """The exported run of each (data set, title), or None where there is none."""
+        return {(dataset, title): Run.read(self._path(dataset, title)) for dataset, title in names}
+
+    def _path(self, dataset: str, title: str) -> Path:
+        return self.exported / dataset / f"{file_name(title)}.jsonl"

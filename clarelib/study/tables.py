@@ -1,0 +1,61 @@
+"""Runs as the lines of a table, and the note that says what made them."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from clarelib.study.datasets import source
+from clarelib.study.exports import Run
+from clarelib.study.plans import Runs
+from clarelib.study.statistics import broken_by_all, estimate
+
+PAPER_METRICS = ("A-rate", "Mod", "PPL", "GErr", "Sim")
+DIGITS = {"PPL": 0, "GErr": 2, "Sim": 3, "Cosine": 3, "Queries": 0, "Edits": 2}
+NOT_RUN = "not run"
+
+
+def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
+    if metric == "GErr" and run.manifest["grammar_failure"]:
+        return "unavailable"
+    scores = run.scores if rows is None else run.scores.loc[list(rows)]
+    interval, digits = estimate(scores[metric]), DIGITS.get(metric, 1)
+    return interval.text(digits).partition(" ")[0] if metric in ("Cosine", "Queries") else interval.text(digits)
+
+
+def compare(runs: Runs, metrics: Sequence[str] = PAPER_METRICS, common: bool = False) -> pd.DataFrame:
+    """A line for each run, with 95% intervals. With `common`, on the rows that all runs of a data set break."""
+    lines = []
+    for dataset in dict.fromkeys(dataset for dataset, _ in runs):
+        own = {title: run for (name, title), run in runs.items() if name == dataset}
+        rows = broken_by_all(filter(None, own.values())) if common else None
+        for title, run in own.items() if any(own.values()) else [("all", None)]:
+            line: dict[str, object] = {"Data set": source(dataset).title, "Method": title, "Rows": NOT_RUN}
+            if run:
+                line["Rows"] = len(run.scores if rows is None else rows)
+                line |= {metric: cell(run, metric, rows) for metric in metrics}
+            lines.append(line)
+    return pd.DataFrame(lines, columns=["Data set", "Method", "Rows", *metrics], dtype=object).fillna("")
+
+
+def short(name: str) -> str:
+    return name.rstrip("/").rpartition("/")[2].partition("#")[0]
+
+
+def provenance(runs: Runs | Iterable[Run | None]) -> str:
+    """From the runs' own manifests, never from the profile at hand."""
+    found = [run for run in (runs.values() if isinstance(runs, dict) else runs) if run]
+    if not found:
+        return "Not run."
+    manifests = [run.manifest for run in found]
+    facts = {
+        "Victim (fine-tuned here)": [short(m["identity"]["victim"]) for m in manifests],
+        "Filter": [short(m["identity"]["encoder"]) for m in manifests],
+        "Sim": [short(m["metrics"]["encoder"]) for m in manifests],
+        "PPL": [short(m["metrics"]["language_model"]) for m in manifests],
+        "Synonyms": [short(m["identity"]["synonyms"]) for m in manifests if "synonyms" in m["identity"]],
+        "Top k": [m["identity"]["top_k"] for m in manifests],
+        "Precision": [m["identity"]["precision"] for m in manifests],
+        "Rows sampled": sorted(len(run.rows) for run in found),
+        "GErr unavailable": [m["grammar_failure"] for m in manifests if m["grammar_failure"]],
+    }
+    return " ".join(f"{name}: {', '.join(map(str, dict.fromkeys(values)))}." for name, values in facts.items() if values)

@@ -1,0 +1,33 @@
+# Real data on a laptop, resumable. demo.yml explains the keys.
+
+main_datasets: [yelp, ag_news, mnli, qnli]
+extra_datasets: [dbpedia, sst2, mrpc, qqp]
+beyond_datasets: [ag_news, yelp, mnli]
+focus: ag_news
+split: test
+seed: 0
+
+n_examples: 100
+n_ablation: 100
+n_costly: 50
+n_retrained: 50
+n_speed: 10
+n_accuracy: 1000
+n_validation: 400
+n_train: {ag_news: 8000, yelp: 6000, mnli: 20000, qnli: 20000, dbpedia: 4000, sst2: 20000, qqp: 20000}
+n_augmented: 500
+
+victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-4}
+epochs: {mrpc: 3}
+large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
+textcnn: {epochs: 10, learning_rate: 1.0e-3}
+augment_method: clare-frugal
+
+encoder: sentence-transformers/all-MiniLM-L6-v2
+sim_encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
+language_model: openai-community/gpt2
+infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
+synonyms: auto
+settings: {}
+random_words: 200
+sweep: [0.5, 0.6, 0.7, 0.8]

@@ -1,0 +1,36 @@
+# A first run: model-written texts and few candidates a mask. It shows that the notebooks work and proves nothing.
+# Any key is also a notebook parameter: papermill ... -p n_examples 3
+
+main_datasets: [demo_topics, demo_reviews]  # Tables 1 and 2
+extra_datasets: [demo_pairs]                # Tables 9 and 10
+beyond_datasets: [demo_topics]              # fewer queries, and attacks that keep the label
+focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
+split: test                                 # or paper_eval, the authors' own samples, from CLARE_DATA
+seed: 0
+
+n_examples: 16      # rows attacked in each data set; no other attack is larger
+n_ablation: 12      # in the ablations and threshold sweeps
+n_costly: 6         # in the two dearest ablations, and against the large victim
+n_retrained: 6      # against each victim of Table 8
+n_speed: 3          # in the speed benchmark
+n_accuracy: null    # test rows behind each accuracy; null is all of them
+n_validation: 12
+n_train: null       # one number, or one for each data set
+n_augmented: 40     # the training rows that Table 8 calls all the data
+
+victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 4, learning_rate: 1.0e-4, batch_size: 8}
+epochs: {}          # for data sets that need another number
+large_victim: null  # a second victim for the main comparison on the focus
+textcnn: {epochs: 10, learning_rate: 2.0e-3, batch_size: 8}
+augment_method: clare
+
+encoder: sentence-transformers/all-MiniLM-L6-v2      # the similarity filter
+sim_encoder: sentence-transformers/all-MiniLM-L6-v2  # the Sim metric
+language_model: openai-community/gpt2
+infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]  # compared with distilroberta in Table 6
+synonyms: demo      # auto is the table in CLARE_DATA; or the path of a table or of word vectors
+settings: {top_k: 8}
+random_words: 12    # a mask, in the ablation without the masked language model
+sweep: [0.5, 0.65, 0.8]  # Figure 2's thresholds, on the scale 1 - arccos(cosine)
+
+# Optional: device, precision, workers, ray_address, only (the data sets to compute now), textattack_python.

@@ -1,0 +1,33 @@
+# The paper's own sizes and models, for one GPU. demo.yml explains the keys.
+
+main_datasets: [yelp, ag_news, mnli, qnli]
+extra_datasets: [dbpedia, sst2, mrpc, qqp]
+beyond_datasets: [ag_news, yelp, mnli]
+focus: ag_news
+split: test
+seed: 0
+
+n_examples: 1000
+n_ablation: 1000
+n_costly: 1000
+n_retrained: 1000
+n_speed: 100
+n_accuracy: null
+n_validation: 400
+n_train: null
+n_augmented: null
+
+victim: {base: google-bert/bert-base-uncased, epochs: 3, learning_rate: 2.0e-5}
+epochs: {}
+large_victim: null
+textcnn: {epochs: 10, learning_rate: 1.0e-3}
+augment_method: clare
+
+encoder: use
+sim_encoder: use
+language_model: openai-community/gpt2
+infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
+synonyms: auto
+settings: {}
+random_words: 200
+sweep: [0.4, 0.5, 0.6, 0.7, 0.8]
