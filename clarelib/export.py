@@ -23,7 +23,7 @@ def judge_successes(results: Results) -> dict[int, bool]:
     if not successes:
         return {}
     from clarelib import engine
-    from clarelib.models.judge import SCORING_JUDGE
+    from clarelib.models import SCORING_JUDGE
 
     judge = engine.load("judge", SCORING_JUDGE, engine.shared_runner("auto", "fp32"))
     verdicts = judge.valid([(result.original, result.edits) for result in successes])

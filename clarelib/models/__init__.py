@@ -1,0 +1,4 @@
+"""The models behind the searches' requests."""
+
+# Not the judge that `keep_label` searches with, so that a search is never graded by what it was steered by.
+SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"

@@ -7,7 +7,6 @@ from clarelib.models.classifier import TransformerVictim
 from clarelib.models.runner import Runner
 from clarelib.text import Edit, Text
 
-SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
 INVALID_FROM = 0.5
 
 

@@ -8,7 +8,7 @@ import regex
 
 from clarelib import engine
 from clarelib.digest import digest
-from clarelib.models.judge import SCORING_JUDGE
+from clarelib.models import SCORING_JUDGE
 from clarelib.results import Result
 from clarelib.study.exports import row_hash
 from clarelib.study.grammar import Grammar
