@@ -59,6 +59,8 @@ def attack(
     from clarelib.engine import Engine
 
     alone = workers is None and ray_address is None
-    with nullcontext(Engine(victim, **options)) if alone else start_cluster(workers, ray_address, victim, options) as at:
+    with (
+        nullcontext(Engine(victim, **options)) if alone else start_cluster(workers, ray_address, victim, options) as at
+    ):
         results = run_attack(at, examples, method, chosen, Path(out) if out else None, progress)
     return results[0] if isinstance(texts, str) else results

@@ -102,7 +102,9 @@ def _parser() -> argparse.ArgumentParser:
     reproduce = commands.add_parser("reproduce", help="run the notebooks through papermill, in a checkout")
     reproduce.add_argument("notebooks", nargs="*", metavar="NOTEBOOK", help="beginnings of names, as 03 (default: all)")
     reproduce.add_argument("--profile", default="demo", help="demo, cpu, paper or a YAML file (default: demo)")
-    reproduce.add_argument("--replay", action="store_true", help="only rebuild tables and figures from exported records")
+    reproduce.add_argument(
+        "--replay", action="store_true", help="only rebuild tables and figures from exported records"
+    )
     reproduce.add_argument(
         "--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="a value of the profile"
     )
@@ -134,10 +136,16 @@ def _attack(file: Path, victim: Any, show: int, allow_pickle: bool, **options: A
     if not results[0].labelled:
         print("There are no labels (see --label-column), so the victim's own predictions were attacked.")
     summary = results.summary()
-    print("{rows:,} rows: {success:,} broken, {failed:,} held, {skipped:,} already wrong, {refused:,} refused".format(**summary))
+    print(
+        "{rows:,} rows: {success:,} broken, {failed:,} held, {skipped:,} already wrong, {refused:,} refused".format(
+            **summary
+        )
+    )
     figures = {"a_rate": "A-rate {:.1f}%", "mod": "Mod {:.1f}%", "queries": "{:,.0f} queries a row"}
     shown = [form.format(summary[name]) for name, form in figures.items() if summary[name] is not None]
-    print(", ".join([*shown, f"{time.perf_counter() - began:,.0f} s in all"]) + f"; the records are in {options['out']}")
+    print(
+        ", ".join([*shown, f"{time.perf_counter() - began:,.0f} s in all"]) + f"; the records are in {options['out']}"
+    )
 
 
 def _report(records: Path, out: Path, no_judge: bool) -> None:

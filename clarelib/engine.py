@@ -212,4 +212,6 @@ def _why_failed(target: Target) -> str:
         return "the cap on edits was reached"
     if not target.had_candidates:
         return "no word has a candidate that passes the constraints"
-    return "no edits that keep the true label changed the prediction" if target.settings.keep_label else "the label held"
+    return (
+        "no edits that keep the true label changed the prediction" if target.settings.keep_label else "the label held"
+    )

@@ -28,7 +28,9 @@ def read_records(path: Path, text_column: str) -> list[Record]:
     zipped = path.suffix.lower() == ".gz"
     suffix = (Path(path.stem) if zipped else path).suffix.lower()
     if suffix not in FORMATS:
-        raise ClareError(f"cannot tell the format of {path}: its name must end in {', '.join(FORMATS)}, or that and .gz")
+        raise ClareError(
+            f"cannot tell the format of {path}: its name must end in {', '.join(FORMATS)}, or that and .gz"
+        )
     try:
         data = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
         if suffix == ".parquet":

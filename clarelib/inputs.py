@@ -40,7 +40,9 @@ def _column(records: Sequence[Record], given: str | None, default: str, flag: st
     if any(name in record for _, record in records):
         return [record.get(name) for _, record in records]
     if given or default == "text":
-        raise ClareError(f"there is no column {name!r}, only {', '.join(map(repr, records[0][1]))}; name one with {flag}")
+        raise ClareError(
+            f"there is no column {name!r}, only {', '.join(map(repr, records[0][1]))}; name one with {flag}"
+        )
     return None
 
 
@@ -57,14 +59,18 @@ def _records(source: Any, text_column: str) -> list[Record]:
     if hasattr(source, "columns") and hasattr(source, "to_dict"):
         return frame_records(source)
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise ClareError(f"cannot attack a {type(source).__name__}: give texts, a Path, a DataFrame or one Dataset split")
+        raise ClareError(
+            f"cannot attack a {type(source).__name__}: give texts, a Path, a DataFrame or one Dataset split"
+        )
 
     def record(item: Any) -> dict[str, Any]:
         if isinstance(item, tuple | list) and len(item) == 2:
             return {text_column: item[0], "text_pair": item[1]}
         return dict(item) if isinstance(item, Mapping) else {text_column: item}
 
-    return [(f"row {number}", record(item)) for number, item in enumerate([source] if isinstance(source, str) else source)]
+    return [
+        (f"row {number}", record(item)) for number, item in enumerate([source] if isinstance(source, str) else source)
+    ]
 
 
 def read_examples(

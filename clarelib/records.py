@@ -85,7 +85,9 @@ def _check_identity(path: Path, recorded: dict[str, Any], wanted: dict[str, Any]
 
 
 @contextmanager
-def recording(path: Path, identity: dict[str, Any], hardware: str) -> Iterator[tuple[Results, Callable[[Result], None]]]:
+def recording(
+    path: Path, identity: dict[str, Any], hardware: str
+) -> Iterator[tuple[Results, Callable[[Result], None]]]:
     """The results already recorded, and the function that adds one. Only one writer is let in."""
     from filelock import FileLock, Timeout
 
@@ -96,7 +98,9 @@ def recording(path: Path, identity: dict[str, Any], hardware: str) -> Iterator[t
         except Timeout:
             raise ClareError(f"another process is writing {path}") from None
         except OSError as error:
-            raise ClareError(f"cannot write {path} ({error.strerror}); once mended, the same command resumes") from error
+            raise ClareError(
+                f"cannot write {path} ({error.strerror}); once mended, the same command resumes"
+            ) from error
 
     def append(result: Result) -> None:
         with writing(), path.open("a", encoding="utf-8", newline="") as file:

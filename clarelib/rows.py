@@ -34,7 +34,9 @@ def match_labels(
         known = {number: known[_key(name)] for number, name in enumerate(label_names)}
     elif not any(isinstance(key, int) for key in known):
         known |= {position: position for position in range(len(classes))}
-    unmatched = [f"{label!r} in {place}" for label, place in zip(labels, places, strict=True) if _key(label) not in known]
+    unmatched = [
+        f"{label!r} in {place}" for label, place in zip(labels, places, strict=True) if _key(label) not in known
+    ]
     if unmatched:
         more = f" and {len(unmatched) - 5:,} more" if len(unmatched) > 5 else ""
         raise ClareError(

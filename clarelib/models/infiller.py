@@ -44,7 +44,10 @@ class Infiller:
         starts = ((token, piece[1:]) for token, piece in enumerate(self.pieces) if piece.startswith(WORD_STARTS))
         spaced = {token: word for token, word in starts if is_whole_word(word)}
         whole = set(spaced.values())
-        return {True: spaced, False: {token: piece for token, piece in enumerate(self.pieces) if piece in whole} | spaced}
+        return {
+            True: spaced,
+            False: {token: piece for token, piece in enumerate(self.pieces) if piece in whole} | spaced,
+        }
 
     def vocabulary(self) -> list[str]:
         return sorted(self._words[True].values())
@@ -88,7 +91,9 @@ class Infiller:
 
         def finish() -> list[list[tuple[int, float]]]:
             tokens, probabilities = wait().unbind(1)
-            return [list(zip(*row, strict=True)) for row in zip(tokens.long().tolist(), probabilities.tolist(), strict=True)]
+            return [
+                list(zip(*row, strict=True)) for row in zip(tokens.long().tolist(), probabilities.tolist(), strict=True)
+            ]
 
         return finish
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from clarelib.errors import ClareError
+from clarelib.models import INVALID_FROM
 from clarelib.models.classifier import TransformerVictim
 from clarelib.models.runner import Runner
 from clarelib.text import Edit, Text
-
-INVALID_FROM = 0.5
 
 
 class Judge:

@@ -38,9 +38,15 @@ class Int8Linear:
     def __call__(self, inputs: Tensor) -> Tensor:
         if self.smoothing is not None:
             inputs = inputs * self.smoothing
-        step = torch.maximum(inputs.amax(dim=1, keepdim=True), -inputs.amin(dim=1, keepdim=True)).clamp_(min=1e-12) / 127
-        rounded = (inputs * step.reciprocal()).add_(128.5).to(torch.uint8)
-        products = torch.ops.onednn.qlinear_pointwise(
+        step = (
+            torch.maximum(inputs.amax(dim=1, keepdim=True), -inputs.amin(dim=1, keepdim=True)).clamp_(min=1e-12) / 127
+        )
+        products = self.product((inputs * step.reciprocal()).add_(128.5).to(torch.uint8))
+        return torch.addcmul(self.bias, products, step, out=products)
+
+    def product(self, rounded: Tensor) -> Tensor:
+        """Of inputs rounded to 0..255, where 128 stands for zero."""
+        products: Tensor = torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, 128, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self.bias, products, step, out=products)
+        return products

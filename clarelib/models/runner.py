@@ -62,7 +62,10 @@ class Runner:
         self.precision = best_precision(self.device, precision)
         self.fast_paths = fast_paths
         self.token_budget = TOKEN_BUDGETS.get(self.device.type, TOKEN_BUDGETS["cpu"])
-        # Each model's work so far. On a GPU the seconds are those of launching it.
+        self.reset_counts()
+
+    def reset_counts(self) -> None:
+        """Each model's work is counted. On a GPU the seconds are those of launching it."""
         self.tokens: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
         self.flops = 0

@@ -9,22 +9,33 @@ from numpy.typing import NDArray
 SHARED, MASK, WORD, MASK_AND_WORD, NOISE = 0.05, 0.3, 0.5, 0.4, 0.05
 # Raising word cosines to a power keeps unrelated words, at about 0.3, from informing each other.
 WORD_SHARPNESS = 2
+# How much wider the prior is for a word that echoes the other text of a pair, or negates.
+SALIENCE = 1.5
+CAPACITY = 800
 
 
 class Surrogate:
     """A Gaussian process over a fixed pool of candidates, updated one answer at a time."""
 
-    def __init__(self, masks: Sequence[int], words: Sequence[int], vectors: NDArray[np.float32], capacity: int) -> None:
+    def __init__(
+        self, masks: Sequence[int], words: Sequence[int], vectors: NDArray[np.float32], salience: NDArray[np.float32]
+    ) -> None:
+        """`masks` and `words` number each candidate's; `vectors` and `salience` (0 to 1) describe each word."""
         self.masks, self.words, self.vectors = np.array(masks), np.array(words), vectors
+        self.widths = 1 + SALIENCE * salience
         self.mean = np.zeros(len(masks))
-        self.variance = np.full(len(masks), SHARED + MASK + WORD + MASK_AND_WORD)
-        self.factors = np.zeros((capacity, len(masks)), dtype=np.float32)
+        self.variance = SHARED + MASK + (WORD + MASK_AND_WORD) * self.widths[self.words].astype(float) ** 2
+        self.factors = np.zeros((CAPACITY, len(masks)), dtype=np.float32)
         self.seen = 0
         self.surprise = 0.0
 
     def observe(self, candidate: int, drop: float) -> None:
+        if self.seen == CAPACITY:
+            return
+        word = self.words[candidate]
         # einsum keeps these small products off the BLAS threads, which would fight the models' for the cores.
-        alike = np.einsum("wd,d->w", self.vectors, self.vectors[self.words[candidate]])[self.words] ** WORD_SHARPNESS
+        cosines = np.einsum("wd,d->w", self.vectors, self.vectors[word])
+        alike = (cosines**WORD_SHARPNESS * self.widths * self.widths[word])[self.words]
         prior = SHARED + WORD * alike + (self.masks == self.masks[candidate]) * (MASK + MASK_AND_WORD * alike)
         known = self.factors[: self.seen]
         spread = np.sqrt(max(self.variance[candidate], 0) + NOISE)

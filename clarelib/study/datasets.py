@@ -88,7 +88,9 @@ def _from_hub(wanted: Source, split: str) -> pd.DataFrame:
     try:
         rows = datasets.load_dataset(*wanted.hub, split=wanted.test_split if split == "test" else split).to_pandas()
     except OSError as error:
-        raise ClareError(f"cannot load {wanted.hub[0]} ({one_line(error)}); CLARE_DATA may name a local copy") from error
+        raise ClareError(
+            f"cannot load {wanted.hub[0]} ({one_line(error)}); CLARE_DATA may name a local copy"
+        ) from error
     # AG News and Yelp spell line breaks and quotes with backslashes.
     texts = [
         rows[column].str.replace('\\"', '"').str.replace("\\$", "$").str.replace("\\n", " ").str.replace("\\", " ")

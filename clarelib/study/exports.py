@@ -63,7 +63,9 @@ class Run:
 
     def with_text(self, data: pd.DataFrame) -> Results:
         """The full results, their text found again by hash."""
-        texts = {row_hash(text, pair): (text, pair or None) for text, pair in zip(data.text, data.text_pair, strict=True)}
+        texts = {
+            row_hash(text, pair): (text, pair or None) for text, pair in zip(data.text, data.text_pair, strict=True)
+        }
         results = Results()
         for row in self.rows:
             if row["hash"] not in texts:

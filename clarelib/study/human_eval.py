@@ -26,7 +26,9 @@ Item = dict[str, Any]
 
 
 def _shown(result: Result, edited: bool) -> str:
-    parts = {"text": result.text, "text_pair": result.text_pair} | ({result.attacked: result.adversarial} if edited else {})
+    parts = {"text": result.text, "text_pair": result.text_pair} | (
+        {result.attacked: result.adversarial} if edited else {}
+    )
     return "\n".join(filter(None, parts.values()))
 
 
@@ -43,7 +45,9 @@ def make_items(clare: Sequence[Result], textfooler: Sequence[Result], seed: int)
         compare.append({"form": f"compare-{form + 1:02}", **shared, **shown, "A": a, "B": b})
         # A row's three versions go to three forms, so that no form gives a label away.
         for offset, version in enumerate(rng.sample(VERSIONS, 3), 1):
-            label.append({"form": f"label-{3 * form + offset:02}", **shared, "text": texts[version], "version": version})
+            label.append(
+                {"form": f"label-{3 * form + offset:02}", **shared, "text": texts[version], "version": version}
+            )
     for item in compare + label:
         # The letter keeps a spreadsheet from reading the name as a number.
         item["item"] = "i" + digest([seed, item])
@@ -115,5 +119,7 @@ def table(answers: Sequence[dict[str, Any]]) -> pd.DataFrame:
     ]
     lines += [(f"Lead for {name}", "clare less textfooler", share(answers, name, *METHODS)) for name in PREFERENCES]
     lines += [("Label consistency", version, share(answers, version, "agrees")) for version in VERSIONS]
-    cells = [(*names, found.rows if found else 0, found.text() if found else "not collected") for *names, found in lines]
+    cells = [
+        (*names, found.rows if found else 0, found.text() if found else "not collected") for *names, found in lines
+    ]
     return pd.DataFrame(cells, columns=["Question", "Text", "Items", "Responses (%)"])

@@ -90,6 +90,7 @@ class Lab:
         predicted = [engine.victim.labels[top_class(p)] for p in engine.ask("confirm", victim_inputs(rows))]
         return {
             **{key: training[key] for key in ("recipe", "labels", "train_rows", "steps", "validation")},
+            "augment_method": None if victim.extra == "none" else profile.augment_method,
             "test_rows": len(test),
             "mean_words": sum(map(datasets.word_count, rows.text, rows.text_pair)) / len(rows),
             "majority": float(rows.label.value_counts(normalize=True).max()),
@@ -101,6 +102,9 @@ class Lab:
         profile, settings, examples = self.profile, self.settings(plan), read_examples(rows)
         engine = self.engine(plan.target, plan.infiller)
         options = self.engine_options() | {"infiller": engine.models["infiller"]}
+        if plan.precision not in (None, engine.runner.precision):
+            options["precision"] = plan.precision
+            engine = Engine(engine.victim.name, **options)
         workers = start_cluster(profile.workers, profile.ray_address, engine.victim.name, options)
         with workers if profile.workers or profile.ray_address else nullcontext(engine) as attacker:
             identity = attacker.identity(plan.method, settings) | {"victim": None}
@@ -117,12 +121,16 @@ class Lab:
         results, path = self.attack(plan, rows)
         recorded = read_manifest(path)
         base = json.loads((self.checkpoint(plan.target) / "training.json").read_bytes())["recipe"]["base"]
-        measured = metrics.rows(results, earlier.rows if earlier and earlier.manifest["metrics"] == metrics.models else ())
+        measured = metrics.rows(
+            results, earlier.rows if earlier and earlier.manifest["metrics"] == metrics.models else ()
+        )
         manifest = {
             "identity": recorded["identity"] | {"victim": base},
             "noted": recorded["noted"],
             "split": self.profile.split,
             "metrics": metrics.models,
-            "grammar_failure": metrics.grammar.failure if any(r["edits"] and r["gerr"] is None for r in measured) else None,
+            "grammar_failure": metrics.grammar.failure
+            if any(r["edits"] and r["gerr"] is None for r in measured)
+            else None,
         }
         return Run(manifest, measured)

@@ -23,6 +23,10 @@ class Victim:
     def name(self) -> str:
         return self.model if self.share is None else f"{self.model} {self.share:.0%} {self.extra}"
 
+    @property
+    def export_name(self) -> str:
+        return f"{self.dataset}/victims/{file_name(self.name)}"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -35,6 +39,7 @@ class Plan:
     size: int | None = None
     victim: Victim | None = None
     infiller: str | None = None
+    precision: str | None = None
 
     @property
     def title(self) -> str:

@@ -67,6 +67,9 @@ class Figures:
         write_whole(self.folder / f"{name}.tex", table.to_latex())
         return table
 
+    def page(self, name: str, content: str) -> None:
+        write_whole(self.folder / f"{name}.html", content)
+
     def figure(self, name: str, figure: Any, note: str) -> None:
         """The figure must use matplotlib's constrained layout, which makes room for the note."""
         note = textwrap.fill(note, int(figure.get_figwidth() * 17))

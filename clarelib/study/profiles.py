@@ -19,6 +19,7 @@ class Profile:
     extra_datasets: list[str]
     beyond_datasets: list[str]
     focus: str
+    precision_dataset: str
     split: str
     seed: int
     n_examples: int
@@ -58,7 +59,7 @@ class Profile:
             is_size = field.name.startswith("n_") and not isinstance(value, dict)
             if is_size and not (value is None and "None" in str(field.type)) and (type(value) is not int or value < 1):
                 raise ClareError(f"{field.name} must be a whole number of at least 1, not {value!r}")
-        for name in [*self.datasets, *self.beyond_datasets, self.focus, *(self.only or [])]:
+        for name in [*self.datasets, *self.beyond_datasets, self.focus, self.precision_dataset, *(self.only or [])]:
             source(name)
 
     @property

@@ -3,7 +3,7 @@
 import ast
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,14 +25,15 @@ PARAMETERS = OPTIONS + FIELDS
 
 
 def notebook_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
-    """The notebook's variables of these names. Papermill would let a misspelt parameter pass, so it is refused here."""
+    """What the parameters cell and papermill's injected one assign. Papermill would let a misspelt name pass."""
+    assigned = []
     for cell in namespace.get("In", []):
         if cell.startswith("# Parameters"):
             names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
-            check_names([name.id for name in names if isinstance(name.ctx, ast.Store)], allowed)
+            assigned += [name.id for name in names if isinstance(name.ctx, ast.Store)]
+    check_names(assigned, allowed)
     # nbval cannot pass parameters, so they may also come from the environment.
-    given = namespace | json.loads(os.environ.get("CLARE_PARAMETERS", "{}"))
-    return {name: given[name] for name in allowed if name in given}
+    return {name: namespace[name] for name in assigned} | dict(json.loads(os.environ.get("CLARE_PARAMETERS", "{}")))
 
 
 class Study:
@@ -48,16 +49,8 @@ class Study:
     @classmethod
     def from_notebook(cls, namespace: dict[str, Any]) -> "Study":
         """In a notebook, None leaves a value to the profile."""
-        study: Study | None = namespace.get("study")
         parameters = notebook_parameters(namespace, PARAMETERS)
-        # Running the cell again must not take the notebook's later variables for parameters.
-        if isinstance(study, Study):
-            parameters = {name: value for name, value in parameters.items() if name in study._parameter_names}
-        fresh = cls(**{name: value for name, value in parameters.items() if value is not None})
-        fresh._parameter_names = list(parameters)
-        return fresh
-
-    _parameter_names: Sequence[str] = ()
+        return cls(**{name: value for name, value in parameters.items() if value is not None})
 
     @property
     def lab(self) -> "Lab":
@@ -87,14 +80,16 @@ class Study:
             write_whole(path, json.dumps(stored, indent=1) + "\n")
         return stored.get("value")
 
-    def victim(self, victim: Victim) -> dict[str, Any] | None:
-        """The victim's recipe, accuracy and data. It is trained if need be."""
-        name = f"{victim.dataset}/victims/{file_name(victim.name)}"
+    def exported_victim(self, victim: Victim) -> Any:
+        return self.measured(victim.export_name)
+
+    def victim(self, victim: Victim) -> Any:
+        """The victim's recipe, accuracy and data, or None. It is trained if need be."""
         if not self.computes(victim.dataset):
-            return self.measured(name)  # type: ignore[no-any-return]
+            return self.exported_victim(victim)
         folder = self.lab.checkpoint(victim)
         key = [folder.name, self.lab.engine(victim).victim.fingerprint, self.profile.n_accuracy, self.profile.seed]
-        return dict(self.measured(name, lambda: self.lab.describe(victim), key))
+        return self.measured(victim.export_name, lambda: self.lab.describe(victim), key)
 
     def run(self, plans: Iterable[Plan]) -> Runs:
         """Each plan's exported run, attacking and measuring whatever is missing."""

@@ -1,6 +1,7 @@
 """Runs as the lines of a table, and the note that says what made them."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -41,7 +42,16 @@ def short(name: str) -> str:
     return name.rstrip("/").rpartition("/")[2].partition("#")[0]
 
 
-def provenance(runs: Runs | Iterable[Run | None]) -> str:
+def correct(victim: dict[str, Any]) -> pd.Series:
+    """100 for each scored test row that the victim gets right, and 0 for the others."""
+    return pd.Series([100.0 * int(mark) for mark in victim["correct"]])
+
+
+def setting(run: Run | None, name: str) -> Any:
+    return run.manifest["identity"][name] if run else NOT_RUN
+
+
+def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware: bool = False) -> str:
     """From the runs' own manifests, never from the profile at hand."""
     found = [run for run in (runs.values() if isinstance(runs, dict) else runs) if run]
     if not found:
@@ -56,6 +66,11 @@ def provenance(runs: Runs | Iterable[Run | None]) -> str:
         "Top k": [m["identity"]["top_k"] for m in manifests],
         "Precision": [m["identity"]["precision"] for m in manifests],
         "Rows sampled": sorted(len(run.rows) for run in found),
+        "Hardware": [m["noted"]["hardware"] for m in manifests if hardware],
+        "Search judge": [short(m["identity"]["judge"]) for m in manifests if judges and "judge" in m["identity"]],
+        "Scoring judge": [short(m["metrics"]["judge"]) for m in manifests if judges],
         "GErr unavailable": [m["grammar_failure"] for m in manifests if m["grammar_failure"]],
     }
-    return " ".join(f"{name}: {', '.join(map(str, dict.fromkeys(values)))}." for name, values in facts.items() if values)
+    return " ".join(
+        f"{name}: {', '.join(map(str, dict.fromkeys(values)))}." for name, values in facts.items() if values
+    )

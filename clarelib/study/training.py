@@ -82,7 +82,14 @@ def _accuracy(model: nn.Module, rows: pd.DataFrame, labels: Sequence[str]) -> fl
     return sum(int((model([texts[i] for i in b]).argmax(dim=1).cpu() == gold[b]).sum()) for b in batches) / len(rows)
 
 
-def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: Sequence[str], root: Path, device_name: str = "auto") -> Path:
+def train(
+    recipe: Recipe,
+    rows: pd.DataFrame,
+    validation: pd.DataFrame,
+    labels: Sequence[str],
+    root: Path,
+    device_name: str = "auto",
+) -> Path:
     """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went."""
     identity = {
         "recipe": asdict(recipe),
@@ -96,7 +103,11 @@ def train(recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, labels: 
     began, rng, device = time.perf_counter(), random.Random(recipe.seed), best_device(device_name)
     torch.manual_seed(recipe.seed)
     texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label], device=device)
-    model = TextCNN.for_texts([*rows.text, *rows.text_pair], labels) if recipe.base == TEXTCNN else _Transformer(recipe, labels)
+    model = (
+        TextCNN.for_texts([*rows.text, *rows.text_pair], labels)
+        if recipe.base == TEXTCNN
+        else _Transformer(recipe, labels)
+    )
     model.to(device)
     steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
     optimizer = torch.optim.AdamW(model.parameters(), lr=recipe.learning_rate, fused=True)

@@ -4,6 +4,7 @@ main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
+precision_dataset: mnli
 split: test
 seed: 0
 
@@ -11,7 +12,7 @@ n_examples: 100
 n_ablation: 100
 n_costly: 50
 n_retrained: 50
-n_speed: 10
+n_speed: 3
 n_accuracy: 1000
 n_validation: 400
 n_train: {ag_news: 8000, yelp: 6000, mnli: 20000, qnli: 20000, dbpedia: 4000, sst2: 20000, qqp: 20000}

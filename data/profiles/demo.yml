@@ -5,6 +5,7 @@ main_datasets: [demo_topics, demo_reviews]  # Tables 1 and 2
 extra_datasets: [demo_pairs]                # Tables 9 and 10
 beyond_datasets: [demo_topics]              # fewer queries, and attacks that keep the label
 focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
+precision_dataset: demo_topics              # attacked again in fp32, to see what reduced precision costs
 split: test                                 # or paper_eval, the authors' own samples, from CLARE_DATA
 seed: 0
 

@@ -4,6 +4,7 @@ main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
+precision_dataset: mnli
 split: test
 seed: 0
 

@@ -1,0 +1,106 @@
+"""Times TextAttack's CLARE recipe for 08_speed. It runs in TextAttack's own environment, JSON in and JSON out.
+
+Three parts are stood in for: USE by the engine's encoder, flair's tagger by TextBlob's, and NLTK's stop words by ours.
+"""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+job = json.load(sys.stdin)
+# The marker stops TextAttack's first import from downloading corpora that the stand-ins make needless.
+cache = tempfile.TemporaryDirectory()
+Path(cache.name, "post_install_check_3").touch()
+os.environ |= {"TA_CACHE_DIR": cache.name, "HF_HUB_CACHE": job["hub_cache"]}
+
+import textattack  # noqa: E402
+import torch  # noqa: E402
+import transformers  # noqa: E402
+from textattack import transformations  # noqa: E402
+from textattack.constraints.pre_transformation import RepeatModification, StopwordModification  # noqa: E402
+from textattack.constraints.semantics.sentence_encoders import SentenceEncoder  # noqa: E402
+from textblob.en import parser  # noqa: E402
+
+TAGS = {"NN": "NOUN", "VB": "VERB", "JJ": "ADJ", "RB": "ADV", "DT": "DET", "PR": "PRON", "CD": "NUM"}
+
+
+def tag(text, index):
+    return TAGS.get(parser.find_tags([text.words[index]])[0][1][:2], "X")
+
+
+def load(auto_class, name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    if not job["padded"]:
+
+        class Unpadded(type(tokenizer)):
+            def _get_padding_truncation_strategies(self, padding=False, **options):
+                return super()._get_padding_truncation_strategies(padding=bool(padding), **options)
+
+        tokenizer.__class__ = Unpadded
+    return auto_class.from_pretrained(name).eval().to(textattack.shared.utils.device), tokenizer
+
+
+class Encoder(SentenceEncoder):
+    model, tokenizer = load(transformers.AutoModel, job["encoder"])
+
+    @torch.no_grad()
+    def encode(self, sentences):
+        vectors = []
+        for start in range(0, len(sentences), 32):
+            batch = self.tokenizer(sentences[start : start + 32], padding=True, return_tensors="pt")
+            hidden = self.model(**batch.to(self.model.device)).last_hidden_state
+            vectors.append((hidden * batch["attention_mask"][..., None]).sum(dim=1))
+        return torch.cat(vectors)
+
+
+class Victim(textattack.models.wrappers.HuggingFaceModelWrapper):
+    asked = 0
+
+    def __call__(self, texts):
+        answers = super().__call__(texts)
+        self.asked += len(texts)
+        return answers
+
+
+def out_of_time(*_):
+    raise TimeoutError
+
+
+textattack.shared.AttackedText.pos_of_word_index = tag
+victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
+infiller, tokenizer = load(transformers.AutoModelForMaskedLM, job["infiller"])
+shared = {"masked_language_model": infiller, "tokenizer": tokenizer, "max_candidates": job["top_k"]}
+attack = textattack.Attack(
+    textattack.goal_functions.UntargetedClassification(victim),
+    [
+        RepeatModification(),
+        StopwordModification(stopwords=job["stop_words"]),
+        Encoder(threshold=0.7, metric="cosine", window_size=15, skip_text_shorter_than_window=True),
+    ],
+    transformations.CompositeTransformation(
+        [
+            transformations.WordSwapMaskedLM(method="bae", min_confidence=5e-4, **shared),
+            transformations.WordInsertionMaskedLM(min_confidence=0.0, **shared),
+            transformations.WordMergeMaskedLM(min_confidence=5e-3, **shared),
+        ]
+    ),
+    textattack.search_methods.GreedySearch(),
+)
+signal.signal(signal.SIGALRM, out_of_time)
+OUTCOMES = {"SuccessfulAttackResult": "success", "FailedAttackResult": "failed", "SkippedAttackResult": "skipped"}
+rows = []
+for text, label in job["rows"]:
+    victim.asked, began = 0, time.perf_counter()
+    signal.alarm(job["seconds_a_row"])
+    try:
+        status = OUTCOMES[type(attack.attack(text, label)).__name__]
+    except TimeoutError:
+        status = "stopped"
+    signal.alarm(0)
+    rows.append({"status": status, "queries": victim.asked, "seconds": time.perf_counter() - began})
+print(json.dumps({"version": version("textattack"), "rows": rows}))

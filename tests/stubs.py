@@ -1,0 +1,114 @@
+"""Tiny deterministic models, so that searches can be tested quickly and exactly."""
+
+import math
+import random
+import zlib
+
+import torch
+
+from clarelib.engine import Engine
+from clarelib.rows import Row
+from clarelib.search import METHODS
+from clarelib.settings import make_settings
+from clarelib.text import split_words
+
+ALL_METHODS = list(METHODS)
+WORDS = ["good", "bad", "fine", "dull", "very", "not", "warm", "cold", "food", "place", "old", "new", "quite", "small"]
+TEXTS = [
+    "The old stone bridge fell last night after a heavy storm hit the small town.",
+    "Lovely food, awful service",
+    "We liked the quiet garden and the fresh bread, but the red wine was warm.",
+    "A good film overall",
+    "The president met opposition leaders on Monday to discuss a new peace plan.",
+    "We’re sure it isn’t bad: the U.S. team paid 4,000 dollars for the new ball 🎉",
+]
+
+
+def noise(*key):
+    """A fixed number from -1 to 1 for any key."""
+    return zlib.crc32(repr(key).encode()) / 2**31 - 1
+
+
+def victim(texts):
+    """Each word and each pair of neighbours leans one way."""
+    answers = []
+    for text in texts:
+        words = split_words((text if isinstance(text, str) else " ".join(text)).lower())
+        lean = 1.5 + sum(map(noise, words)) / 2 + sum(map(noise, words, words[1:])) / 4
+        answers.append([1 / (1 + math.exp(lean)), 1 / (1 + math.exp(-lean))])
+    return answers
+
+
+def needs(count, word="bad"):
+    """A victim that flips once the text holds the word this many times."""
+
+    def counting(texts):
+        found = [min(count, "".join(text).split().count(word) + "".join(text).count(word + ".")) for text in texts]
+        return [[0.1 + 0.45 * n / count, 0.9 - 0.45 * n / count] for n in found]
+
+    return counting
+
+
+class Models:
+    """Every helper model in one. It logs what it is asked."""
+
+    name = "stub"
+
+    def __init__(self, words=WORDS):
+        self.words, self.compared, self.filled = words, [], []
+
+    def fill(self, masks):
+        self.filled += masks
+        return [self._some(left, right)[:top_k] for left, right, top_k in masks]
+
+    def _some(self, *key):
+        chosen = random.Random(repr(key)).sample(self.words, min(5, len(self.words)))
+        return [(word, 0.2**rank / 2) for rank, word in enumerate(chosen)]
+
+    def vocabulary(self):
+        return self.words
+
+    def vector(self, text):
+        return torch.tensor([3.0] + [noise(text, axis) for axis in range(3)], dtype=torch.float64)
+
+    def compare(self, pairs):
+        self.compared += pairs
+        return [float(torch.cosine_similarity(*map(self.vector, pair), dim=0)) for pair in pairs]
+
+    def embed(self, texts):
+        return [torch.nn.functional.normalize(self.vector(text) - 1, dim=0).numpy() for text in texts]
+
+    def neighbours(self, words):
+        return [self.words for _ in words]
+
+    def substitute(self, places):
+        return [[word for word, _ in self._some(*place)] for place in places]
+
+    def loss(self, texts):
+        return [noise(text) for text in texts]
+
+    def contradiction(self, pairs):
+        return [float("not" in after.split() and "not" not in before.split()) for before, after in pairs]
+
+    # What the plain reference calls.
+
+    def predictions(self, left, right, top_k):
+        return self._some(left, right)[:top_k]
+
+    def probabilities(self, text):
+        return victim([text])[0]
+
+
+def engine(classifier=victim, models=None, **options):
+    roles = ("infiller", "encoder", "language_model", "substituter", "judge", "synonyms")
+    return Engine(classifier, device="cpu", precision="fp32", **dict.fromkeys(roles, models or Models()), **options)
+
+
+def attack(text, classifier=victim, method="clare", pair=None, models=None, **settings):
+    [result] = engine(classifier, models).attack([Row(0, text, pair)], method, make_settings(**settings))
+    return result
+
+
+def options():
+    """Arguments that make `clarelib.attack` use the stubs."""
+    return {"infiller": Models(), "encoder": Models(), "precision": "fp32", "device": "cpu"}

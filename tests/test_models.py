@@ -1,0 +1,274 @@
+"""The real models, and each fast path against stock transformers."""
+
+import copy
+import math
+import shutil
+
+import pytest
+import torch
+import transformers
+from conftest import SST2
+from reference import PlainModels, algorithm_1
+from stubs import TEXTS
+
+import clarelib
+from clarelib import ClareError, Edit, engine
+from clarelib.models import SCORING_JUDGE, hardware
+from clarelib.models.classifier import TransformerVictim
+from clarelib.models.infiller import Infiller
+from clarelib.models.loading import load_tokenizer
+from clarelib.models.runner import Runner, Tokens
+from clarelib.models.similarity import TransformerEncoder, load_encoder
+from clarelib.models.synonyms import Synonyms
+from clarelib.models.victim import load_victim
+from clarelib.settings import make_settings
+
+NAMES = engine.DEFAULT_MODELS
+FP32 = engine.shared_runner("cpu", "fp32")
+INPUTS = [*TEXTS, TEXTS[0].upper(), "a <pad> [PAD] b", "", (TEXTS[0], TEXTS[1]), (TEXTS[3], TEXTS[2])]
+
+
+def helper(role):
+    return engine.load(role, NAMES[role], FP32)
+
+
+def tiny(family, **config):
+    tokenizer = load_tokenizer(
+        {"roberta": NAMES["infiller"], "distilbert": SST2, "gpt2": NAMES["language_model"]}.get(
+            family, NAMES["encoder"]
+        )
+    )
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), num_labels=3, **sizes, **config)
+    model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.15 * torch.randn_like(parameter)
+    return model, tokenizer
+
+
+@torch.no_grad()
+def plainly(model, tokenizer, inputs):
+    encoded = (tokenizer(*(text if isinstance(text, tuple) else [text]), return_tensors="pt") for text in inputs)
+    return torch.cat([model(**one).logits.float().softmax(dim=1) for one in encoded])
+
+
+@pytest.mark.parametrize(
+    ("family", "config", "fast"),
+    [
+        ("bert", {}, True),
+        ("roberta", {}, True),
+        ("distilbert", {}, True),
+        ("bert", {"hidden_act": "relu"}, False),
+        ("electra", {}, False),
+        ("gpt2", {}, False),
+    ],
+)
+def test_a_victim_agrees_with_stock_transformers_on_either_path(family, config, fast):
+    model, tokenizer = tiny(family, **config)
+    victim, inputs = (
+        TransformerVictim(family, model, tokenizer, FP32),
+        [text for text in INPUTS if text or family != "gpt2"],
+    )
+    assert (victim.encoder is not None) == fast
+    for ask in (victim.classify, victim.confirm):
+        torch.testing.assert_close(torch.tensor(ask(inputs)()), plainly(model, tokenizer, inputs), atol=1e-5, rtol=0)
+
+
+def test_a_customised_model_takes_the_general_path():
+    model, tokenizer = tiny("bert")
+    model.bert.encoder.layer[0].register_forward_hook(lambda *arguments: 2 * arguments[-1])
+    answers = TransformerVictim("hooked", model, tokenizer, FP32).classify(TEXTS)()
+    torch.testing.assert_close(torch.tensor(answers), plainly(model, tokenizer, TEXTS), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+def test_reduced_precision_stays_close_and_confirms_in_the_victims_own(precision):
+    if precision == "int8" and not torch.cpu.get_capabilities().get("avx2"):
+        pytest.skip("int8 needs an x86 CPU")
+    victim, texts = TransformerVictim.load(SST2, Runner("cpu", precision)), TEXTS[:4]
+    exact, rough = plainly(victim.model, victim.tokenizer, texts), torch.tensor(victim.classify(texts)())
+    assert 1e-4 < (rough.log() - exact.log()).abs().mean() < 0.15
+    torch.testing.assert_close(torch.tensor(victim.confirm(texts)()), exact, atol=1e-5, rtol=0)
+
+
+def test_a_batch_that_runs_out_of_memory_is_split_and_repeats_are_dropped():
+    runner, seen = Runner("cpu", "fp32"), []
+
+    def forward(batch):
+        if batch.size > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        seen.extend(batch.lengths.tolist())
+        return batch.lengths
+
+    lengths = [3, 9, 1, 4, 9, 7, 2, 3, 8]
+    assert runner.run("model", forward, [Tokens((1,) * n) for n in lengths]).tolist() == lengths
+    assert sorted(seen) == sorted(set(lengths))
+
+
+@pytest.mark.parametrize(
+    ("features", "precision"),
+    [
+        ({"amx_bf16": True, "avx2": True}, "bf16"),
+        ({"avx512_bf16": True, "avx2": True, "cpu_name": "Intel"}, "int8"),
+        ({}, "fp32"),
+    ],
+)
+def test_the_precision_follows_the_hardware(monkeypatch, features, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert hardware.best_precision(torch.device("cpu")) == precision
+
+
+def test_the_engine_makes_the_edits_of_a_plain_algorithm_1_on_real_models():
+    plain, changes = PlainModels(SST2, NAMES["infiller"], NAMES["encoder"]), {"top_k": 4}
+    texts = ["We liked the quiet garden.", "Lovely food, awful service", "It is a dull little film."]
+    results = clarelib.attack(texts, SST2, device="cpu", precision="fp32", **changes)
+    assert any(result.edits for result in results)
+    for result in results:
+        edits, queries = algorithm_1(result.text, None, plain, make_settings(**changes))
+        assert (result.edits, result.queries) == (edits or [], queries)
+
+
+@pytest.mark.parametrize("role", ["infiller", "substituter"])
+def test_the_infillers_fast_path_agrees_with_the_general_one(role):
+    fast, masks = helper(role), [("We liked the ", " garden.", 20), ("", " food, awful service", 20)]
+    general = Infiller(fast.name, Runner("cpu", "fp32", fast_paths=False), fast.model, fast.tokenizer)
+    assert fast.encoder and not general.encoder
+    for ours, theirs in zip(fast.fill(masks)(), general.fill(masks)(), strict=True):
+        assert ours and dict(ours) == pytest.approx(dict(theirs), abs=1e-4)
+
+
+def test_every_candidate_is_a_whole_word():
+    masks = [("We liked the quiet garden ", ".", 200), ("We liked the quiet ", ".", 200), ("", " liked it.", 200)]
+    words = {word for found in helper("infiller").fill(masks)() for word, _ in found}
+    assert len(words) > 200 and all(word.isalnum() and word.isascii() for word in words)
+    assert not words & {"ening", "ing", "ers", "s"}
+
+
+@pytest.mark.parametrize("special", ["<mask>", "</s>", "[SEP]"])
+def test_a_special_token_in_the_text_stays_plain_text(special):
+    infiller = helper("infiller")
+    assert not set(infiller.tokenize([f"The {special} barked"])[0].ids) & set(infiller.tokenizer.all_special_ids)
+    [words] = infiller.fill([(f"The {special} barked in the ", ".", 20)])()
+    assert {"distance", "dark", "background", "darkness", "night", "corner"} & dict(words).keys()
+
+
+def test_bert_attack_does_bounded_work_on_a_word_of_many_pieces():
+    substituter, before = helper("substituter"), FP32.tokens["substituter"]
+    [words] = substituter.substitute([("The ", "otorhinolaryngologist", " was late.", 50)])
+    assert len(words) <= 48 and all(map(str.isalnum, words)) and FP32.tokens["substituter"] - before < 400
+    assert "doctor" in substituter.substitute([("The ", "physician", " was late.", 50)])[0]
+
+
+def test_the_encoders_fast_path_agrees_with_the_general_one():
+    fast, pairs = helper("encoder"), list(zip(TEXTS, TEXTS[1:], strict=False))
+    general = TransformerEncoder(fast.name, Runner("cpu", "fp32", fast_paths=False), fast.model, fast.tokenizer)
+    assert fast.encoder and not general.encoder
+    assert fast.compare(pairs)() == pytest.approx(general.compare(pairs)(), abs=1e-5)
+
+
+def test_the_default_threshold_really_filters():
+    text = "The president met opposition leaders on Monday."
+    edited = [text.replace("Monday", "Tuesday"), text.replace("president", "goalkeeper")]
+    near, far = helper("encoder").compare([(text, other) for other in edited])()
+    assert far < make_settings().least_cosine("replace") < near
+
+
+def test_use_is_loaded_through_tensorflow_hub_and_sees_no_gpu(tmp_path):
+    tf = pytest.importorskip("tensorflow")
+
+    class Lengths(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+        def __call__(self, texts):
+            lengths = tf.cast(tf.strings.length(texts), tf.float32)
+            return tf.stack([lengths, tf.ones_like(lengths)], axis=1)
+
+    tf.config.set_visible_devices([], "GPU")
+    tf.saved_model.save(Lengths(), str(tmp_path))
+    hidden = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tf.config, "set_visible_devices", lambda *arguments: hidden.append(arguments))
+        encoder = load_encoder(str(tmp_path), FP32)
+    assert encoder.compare([("a", ""), ("ab", "cd")] * 200)() == pytest.approx([math.sqrt(0.5), 1] * 200)
+    assert hidden == [([], "GPU")]
+
+
+def test_the_language_models_loss_is_that_of_transformers():
+    model, texts = helper("language_model"), [TEXTS[0], "Great"]
+    ids = [torch.tensor([[model.tokenizer.bos_token_id, *model.tokenizer.encode(text)]]) for text in texts]
+    assert model.loss(texts)() == pytest.approx([model.model(one, labels=one).loss.item() for one in ids], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
+def test_the_judge_flags_an_edit_that_changes_the_truth(name):
+    edits = [Edit("replace", 14, 23, "terrible"), Edit("insert", 13, 13, " not"), Edit("replace", 14, 23, "superb")]
+    verdicts = engine.load("judge", name, FP32).valid([("The pasta was excellent.", [edit]) for edit in edits])
+    assert verdicts == [False, False, True]
+
+
+def test_synonyms_come_from_a_table_or_from_vectors(tmp_path):
+    (tmp_path / "vectors.txt").write_text('big 1 0\nnull 0.6 0.8\nlarge 3 0.3\nsmall -1 0\n" 0 1\n')
+    assert Synonyms(str(tmp_path / "vectors.txt")).neighbours(["big", "other"]) == [["large", "null"], []]
+    assert Synonyms("demo").neighbours(["film"]) == [["movie", "picture"]]
+    with pytest.warns(UserWarning, match="demo's small synonym table"):
+        Synonyms("auto")
+
+
+def test_a_text_that_the_victim_would_truncate_is_refused():
+    model, tokenizer = tiny("bert", max_position_embeddings=12)
+    long, fitting = clarelib.attack(
+        [TEXTS[0], "one two three four five six seven eight nine ten"], (model, tokenizer), top_k=3
+    )
+    assert long.status == "refused" and "reads only 12" in long.reason
+    assert fitting.status != "refused" and len(tokenizer.encode(fitting.adversarial or "")) <= 12
+
+
+def test_a_folder_a_pipeline_and_a_model_are_the_same_victim(tmp_path):
+    model, tokenizer = tiny("bert")
+    model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
+    pipeline = transformers.pipeline(
+        "text-classification", model=copy.deepcopy(model), tokenizer=tokenizer, device="cpu"
+    )
+    victims = [load_victim(form, FP32) for form in (tmp_path, pipeline, (model.train(), tokenizer))]
+    assert len({(victim.fingerprint, str(victim.classify(TEXTS)())) for victim in victims}) == 1
+    assert model.training
+    with pytest.raises(ClareError, match="needs its tokenizer"):
+        load_victim(model, FP32)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (shutil.rmtree(folder), folder.mkdir()), "no config.json"),
+        (shutil.rmtree, "no model folder"),
+        (
+            lambda folder: (folder / "model.safetensors").write_bytes(
+                (folder / "model.safetensors").read_bytes()[:999]
+            ),
+            "cannot load",
+        ),
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
+        (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "safetensors"),
+    ],
+)
+def test_a_broken_model_folder_is_a_clear_error(tmp_path, damage, message):
+    for part in tiny("bert"):
+        part.save_pretrained(tmp_path / "model")
+    damage(tmp_path / "model")
+    with pytest.raises(ClareError, match=message):
+        clarelib.attack("A film.", tmp_path / "model")
+
+
+def test_an_untrained_head_is_named():
+    fresh = transformers.AutoModelForSequenceClassification.from_pretrained(NAMES["encoder"])
+    for victim in (NAMES["encoder"], (fresh, load_tokenizer(NAMES["encoder"]))):
+        with pytest.raises(ClareError, match="untrained head"):
+            clarelib.attack("A film.", victim)
+
+
+def test_a_models_own_code_is_never_run(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}')
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(ClareError, match="no code of its own"):
+        clarelib.attack("A film.", tmp_path)
+    assert not (tmp_path / "ran").exists()

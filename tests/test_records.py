@@ -1,0 +1,128 @@
+"""Runs on disk: resuming, refusing to mix, and surviving what can stop a process."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import stubs
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clarelib
+from clarelib import ClareError
+
+TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
+# The command itself, with stub helpers, and a victim that waits at the last row while a file exists.
+PROGRAM = """
+import os, sys, time, stubs, test_records
+from clarelib import cli, engine
+engine.DEFAULT_MODELS.update(infiller=stubs.Models(), encoder=stubs.Models())
+def victim(texts):
+    while test_records.TEXTS[-1] in texts and os.path.exists("hold"):
+        open("waiting", "w").close()
+        time.sleep(0.05)
+    return stubs.victim(texts)
+sys.exit(cli.main("attack rows.txt --victim __main__:victim --out run.jsonl".split()))
+"""
+
+
+def attack(out, texts=TEXTS, **options):
+    return clarelib.attack(texts, stubs.victim, out=out, **stubs.options() | options)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole") / "run.jsonl"
+    attack(out)
+    return out
+
+
+@given(cut=st.floats(0, 1))
+def test_a_run_cut_at_any_byte_resumes_to_the_same_file(whole, cut):
+    content = whole.read_bytes()
+    whole.write_bytes(content[: int((0.85 + 0.15 * cut) * len(content))])
+    attack(whole)
+    assert whole.read_bytes() == content
+
+
+def test_a_run_is_extended_and_finished_rows_are_not_attacked_again(tmp_path, whole):
+    out, models = tmp_path / "run.jsonl", stubs.Models()
+    attack(out, limit=3)
+    assert attack(out) == clarelib.read_results(whole)
+    assert len(attack(out, limit=2, infiller=models)) == 2 and not models.filled
+    assert out.read_bytes() == whole.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"top_k": 3}, "top_k was 50, is now 3"),
+        ({"method": "clare-frugal"}, "method was"),
+        ({"precision": "bf16"}, "precision was"),
+        ({"texts": [*TEXTS[:5], "another"]}, "row 5 differs"),
+        ({"labels": [0] * len(TEXTS)}, "row 0 differs"),
+    ],
+)
+def test_another_run_is_refused_naming_what_differs(whole, change, message):
+    content = whole.read_bytes()
+    with pytest.raises(ClareError, match=message):
+        attack(whole, **change)
+    assert whole.read_bytes() == content
+
+
+def test_a_file_that_is_not_a_run_is_never_overwritten(tmp_path):
+    (tmp_path / "data.jsonl").write_text('{"text": "mine"}')
+    with pytest.raises(ClareError, match="not a run's records"):
+        attack(tmp_path / "data.jsonl")
+    assert (tmp_path / "data.jsonl").read_text() == '{"text": "mine"}'
+
+
+def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
+    stored = Path(__file__).parent / "records" / "format_1.jsonl"
+    assert [r.to_record() for r in clarelib.read_results(stored)] == list(
+        map(json.loads, stored.read_text().splitlines())
+    )
+    (tmp_path / "run.jsonl").touch()
+    (tmp_path / "run.manifest.json").write_text('{"format": 2}')
+    with pytest.raises(ClareError, match="newer clarelib"):
+        clarelib.read_results(tmp_path / "run.jsonl")
+
+
+def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, whole):
+    def start(**options):
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "PYTHONDONTWRITEBYTECODE": "1"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, **pipes, **options)
+
+    def held():
+        (tmp_path / "waiting").unlink(missing_ok=True)
+        process = start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        while not (tmp_path / "waiting").exists():
+            assert process.poll() is None, process.communicate()
+            time.sleep(0.05)
+        return process
+
+    (tmp_path / "rows.txt").write_text("\n".join(TEXTS), encoding="utf-8")
+    (tmp_path / "hold").touch()
+    full = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500)))
+    assert "the same command resumes" in full.communicate()[1] and full.returncode == 1
+    assert (tmp_path / "run.jsonl").stat().st_size == 2500
+
+    interrupted = held()
+    with pytest.raises(ClareError, match="another process is writing"):
+        attack(tmp_path / "run.jsonl")
+    interrupted.send_signal(signal.SIGINT)
+    assert interrupted.communicate()[1] == "clare: interrupted; the same command resumes\n"
+
+    killed = held()
+    killed.kill()
+    killed.communicate()
+    (tmp_path / "hold").unlink()
+    assert "24 rows" in start().communicate()[0]
+    assert (tmp_path / "run.jsonl").read_bytes() == whole.read_bytes()

@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clarelib.english import is_whole_word
+from clarelib.text import Edit, Text, apply, split_words, words_modified
+
+
+@pytest.mark.parametrize(
+    "word", ["We’re", "isn’t", "don't", "U.S.", "4,000", "https://a.org/b?c=1", "👩‍👩‍👧", "café", "a@b.org"]
+)
+def test_it_is_one_word(word):
+    assert split_words(f"so {word} here") == ["so", word, "here"]
+
+
+@given(st.text())
+def test_words_are_in_order_and_only_white_space_lies_between(string):
+    text, end = Text(string), 0
+    for start, stop in text.spans:
+        assert end <= start < stop and not string[end:start].strip()
+        end = stop
+    assert not string[end:].strip() and len(text.tags) == len(text)
+
+
+def test_overlapping_edits_are_refused():
+    with pytest.raises(ValueError, match="overlaps"):
+        apply("a big dog", [Edit("merge", 2, 9, "cat"), Edit("replace", 6, 9, "fox")])
+
+
+@pytest.mark.parametrize(
+    ("edit", "count"),
+    [(Edit("insert", 1, 1, " very"), 1), (Edit("merge", 2, 11, "film"), 1), (Edit("merge", 2, 11, "hit"), 2)],
+)
+def test_modified_words_are_counted_from_the_edits(edit, count):
+    assert words_modified("a good film overall", [edit]) == count
+
+
+@given(st.integers(1, 40), st.data())
+def test_a_window_has_its_full_size_and_holds_its_word(length, data):
+    text, position = Text(" ".join(f"w{i}" for i in range(length))), data.draw(st.integers(0, length - 1))
+    start, end, _ = text.window(position, 15)
+    assert len(text.string[start:end].split()) == min(15, length)
+    assert f"w{position}" in text.string[start:end].split()
+
+
+def test_only_the_sentences_that_hold_an_edit_are_judged():
+    text = Text("It was late. The soup was good. We left.")
+    assert text.changed_sentences([Edit("replace", 26, 30, "bad")]) == [("The soup was good.", "The soup was bad.")]
+
+
+def test_fragments_are_told_from_words():
+    assert all(map(is_whole_word, ["garden", "a", "Paris", "2004"]))
+    assert not any(map(is_whole_word, ["recomm", "##ing", "Ġthe", "</s>", "[MASK]", ",", "x"]))
