@@ -23,7 +23,7 @@ _HTML = {
 _COLOURED = {"same": "{}", "old": "\033[9;31m{}\033[0m", "new": "\033[1;32m{}\033[0m"}
 _PLAIN = {"same": "{}", "old": "[-{}-]", "new": "{{+{}+}}"}
 # A text must not be able to steer the terminal that shows it.
-_CONTROLS = {code: " " for code in (*range(32), *range(127, 160))}
+_CONTROLS = dict.fromkeys((*range(32), *range(127, 160)), " ")
 
 
 @dataclass(frozen=True)

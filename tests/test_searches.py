@@ -161,7 +161,10 @@ def test_similarity_is_always_to_the_original(method):
 
 @every_method
 def test_a_flip_that_is_not_confirmed_costs_a_query_and_the_search_goes_on(method):
-    engine = stubs.engine(needs(1), Models(["bad"]))
+    def hasty(batch):
+        return [[1 - 0.8 / 2 ** text.count("bad"), 0.8 / 2 ** text.count("bad")] for text in batch]
+
+    engine = stubs.engine(hasty, Models(["bad"]))
     engine.victim.confirm = needs(2)
     [result] = engine.attack([Row(0, "red big hot wet dry old")], method, make_settings(sim=None, actions=["replace"]))
     assert result.status == "success" and result.adversarial.split().count("bad") == 2

@@ -65,7 +65,8 @@ def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     before, after = words[max(0, position - TAGGING_CONTEXT) : position], words[position + 1 :][:TAGGING_CONTEXT]
 
     def part_of_speech(word: str) -> str:
-        tag = english.parse([*before, english.cased_like(words[position], word), *after])[len(before)].tag
+        # In lower case, since the tagger takes an unfamiliar capital for a name.
+        tag = english.parse([*before, word.lower(), *after])[len(before)].tag
         return "NOUN" if tag == "VERB" else tag
 
     [neighbours] = yield Request("synonyms", [words[position].lower()])

@@ -17,8 +17,10 @@ from clarelib.search.surrogate import Surrogate
 from clarelib.search.target import Probabilities, Target
 from clarelib.text import KINDS, Edit
 
-# A round's queries, as a share of the candidates that pass the filter, which is what Algorithm 1 would ask.
-FIRST_SHARE, LATER_SHARE = 0.1, 0.01
+# Shares are of the candidates that pass the filter, which is what Algorithm 1 would ask.
+FIRST_SHARE = 0.08
+RETRY_SHARE = 0.25  # a search that is stuck before it has asked this many starts again, with what it has learnt
+LATER_ROUND = 16
 FIRST_LEAST, FIRST_MOST = 24, 500
 BUDGET_SHARE = 0.5  # the most of a query budget that the first round takes
 BATCH = 8
@@ -48,18 +50,25 @@ class _Search:
         self.target, self.surrogate = target, surrogate
         self.masks, self.edits = [mask for mask, _ in options], [edit for _, edit in options]
         self.tie_break = np.array([target.rng.random() for _ in options])
-        self.open = np.ones(len(options), dtype=bool)
         self.passes: dict[int, bool] = {}
+        self.start_again()
+
+    def start_again(self) -> None:
+        self.open = np.array([self.passes.get(number, True) for number in range(len(self.edits))])
         self.made: list[Edit] = []
-        self.odds = _log_odds(target.clean, target.gold)
+        self.odds = _log_odds(self.target.clean, self.target.gold)
         self.asked: dict[int, float] = {}  # the log-odds with each candidate added to the edits made
 
-    def quota(self) -> float:
-        passing = len(self.edits) * (sum(self.passes.values()) + 1) / (len(self.passes) + 1)
-        if self.made:
-            return min(LATER_SHARE * passing, FIRST_MOST)
+    def expected_passing(self) -> float:
+        return len(self.edits) * (sum(self.passes.values()) + 1) / (len(self.passes) + 1)
+
+    def quota(self, first: bool) -> float:
+        if not first:
+            return LATER_ROUND
         budget = self.target.settings.query_budget
-        return min(max(FIRST_SHARE * passing, FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * (budget or math.inf))
+        return min(
+            max(FIRST_SHARE * self.expected_passing(), FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * (budget or math.inf)
+        )
 
     def next_batch(self, optimism: float) -> Steps[list[int]]:
         """The most promising candidates, no mask or word twice. Only now are they checked for similarity."""
@@ -84,10 +93,10 @@ class _Search:
 
     def ask_round(self) -> Steps[Edit | None]:
         """Returns early with an edit that flips the label."""
-        before = len(self.asked)
-        while self.open.sum() > self.open[list(self.asked)].sum() and len(self.asked) - before < self.quota():
+        before, first = len(self.asked), not self.passes
+        while self.open.sum() > self.open[list(self.asked)].sum() and len(self.asked) - before < self.quota(first):
             # After an edit, the best known candidates are asked again first.
-            batch = yield from self.next_batch(0 if self.made and not self.asked else OPTIMISM)
+            batch = yield from self.next_batch(0 if not first and not self.asked else OPTIMISM)
             answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
             for number, probabilities in zip(batch, answers, strict=True):
                 self.asked[number] = _log_odds(probabilities, self.target.gold)
@@ -137,4 +146,7 @@ def search(target: Target) -> Steps[list[Edit] | None]:
         if last := (yield from state.ask_round()):
             return (yield from _shorten(target, [*state.made, last]))
         setbacks = 0 if (yield from state.make_best_edit()) else setbacks + 1
+        if setbacks == PATIENCE and state.made and target.ledger.spent < RETRY_SHARE * state.expected_passing():
+            state.start_again()
+            setbacks = 0
     return None

@@ -32,7 +32,12 @@ def reproduce(names: Sequence[str], parameters: dict[str, Any]) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         try:
             papermill.execute_notebook(
-                path, copy, {} if path.stem == TOUR else parameters, cwd=folder, progress_bar=sys.stderr.isatty()
+                path,
+                copy,
+                {} if path.stem == TOUR else parameters,
+                cwd=folder,
+                progress_bar=sys.stderr.isatty(),
+                extra_arguments=["--log-level=ERROR"],
             )
         except papermill.PapermillExecutionError as error:
             raise ClareError(

@@ -1,0 +1,166 @@
+"""Data, training, metrics, statistics and tables."""
+
+import gzip
+import math
+
+import datasets as hub
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import stubs
+import torch
+from conftest import require
+
+from clarelib import ClareError, Edit, Result
+from clarelib.study import Plan, Study, datasets, grammar, tables
+from clarelib.study.exports import Run
+from clarelib.study.metrics import detokenise, without_text
+from clarelib.study.presentation import Figures
+from clarelib.study.profiles import load_profile
+from clarelib.study.statistics import Interval, difference, estimate, overall, verdict
+from clarelib.study.textcnn import TextCNN
+from clarelib.study.training import TEXTCNN, Recipe, train
+
+# The hub's own column names and label order, written out apart from the code under test.
+HUB = {
+    "ag_news": (["text"], "test", {0: "World", 3: "Sci/Tech"}),
+    "yelp": (["text"], "test", {0: "negative", 1: "positive"}),
+    "dbpedia": (["title", "content"], "test", {0: "Company", 13: "WrittenWork"}),
+    "sst2": (["sentence"], "validation", {0: "negative", 1: "positive"}),
+    "mnli": (["premise", "hypothesis"], "validation_matched", {0: "entailment", 2: "contradiction"}),
+    "qnli": (["question", "sentence"], "validation", {0: "entailment", 1: "not_entailment"}),
+    "mrpc": (["sentence1", "sentence2"], "test", {0: "not_equivalent", 1: "equivalent"}),
+    "qqp": (["question1", "question2"], "validation", {0: "not_duplicate", 1: "duplicate"}),
+}
+
+
+@pytest.mark.parametrize("name", HUB)
+def test_the_hub_and_a_local_folder_give_the_same_rows(name, tmp_path, monkeypatch):
+    columns, split, labels = HUB[name]
+    pd.DataFrame({**{c: [f' "{c}  one', "NA"] for c in columns}, "label": list(labels)}).to_parquet(
+        tmp_path / "rows.parquet"
+    )
+    real, local = hub.load_dataset, {"data_files": {split: str(tmp_path / "rows.parquet")}, "cache_dir": str(tmp_path)}
+    monkeypatch.setattr(hub, "load_dataset", lambda *_, split: real("parquet", split=split, **local))
+    from_hub = datasets.load(name, "test")
+
+    first, second = (["content", None] if name == "dbpedia" else [*columns, None])[:2]
+    one, two = labels.values()
+    lines = ["label\ttext\ttext_pair", f'{one}\t"{first} one\t' + (f'"{second} one' if second else "")]
+    (tmp_path / name).mkdir()
+    content = "\n".join([*lines, f"{two}\tNA\t" + ("NA" if second else "")])
+    (tmp_path / name / "test.tsv.gz").write_bytes(gzip.compress(content.encode()))
+    monkeypatch.setenv("CLARE_DATA", str(tmp_path))
+    assert datasets.load(name, "test").to_dict("records") == from_hub.to_dict("records")
+
+
+def test_a_smaller_sample_begins_a_larger_one_and_long_rows_are_left_out():
+    rows = pd.DataFrame({"label": "a", "text": [f"{n} " * (n + 90) for n in range(20)], "text_pair": ""})
+    assert list(datasets.sample(rows, 3, 0).text) == list(datasets.sample(rows, 50, 0).text[:3])
+    assert len(datasets.sample(rows, 50, 0)) == 11
+
+
+@pytest.mark.parametrize("name", ["demo", "cpu", "paper"])
+def test_a_profile_loads_and_takes_changes(name):
+    assert load_profile(name, n_examples=3, only="mnli,qqp").only == ["mnli", "qqp"]
+    with pytest.raises(ClareError, match="n_examples must be"):
+        load_profile(name, n_examples="three")
+
+
+def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
+    rows, validation = datasets.training_rows("demo_reviews", None, 12, 0)
+    assert not set(rows.text) & {*validation.text, *datasets.load("demo_reviews", "test").text}
+    recipe, labels = Recipe(TEXTCNN, 5, 3e-3, 8), ("negative", "positive")
+    first, second = (train(recipe, rows, validation, labels, tmp_path / root, "cpu") for root in "ab")
+    assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
+
+    model, written = TextCNN.load(first), (first / "model.safetensors").stat().st_mtime_ns
+    predicted = [labels[number] for number in model.probabilities(list(validation.text)).argmax(dim=1)]
+    best = max(pd.read_json(first / "training.json", typ="series")["validation"])
+    assert (validation.label == predicted).mean() == pytest.approx(best)
+    torch.testing.assert_close(model.probabilities(["Great", stubs.TEXTS[0]])[0], model.probabilities(["Great"])[0])
+
+    assert train(recipe, rows, validation, labels, tmp_path / "a", "cpu") == first
+    assert (first / "model.safetensors").stat().st_mtime_ns == written
+    assert train(recipe, rows[1:], validation, labels, tmp_path / "a", "cpu") != first
+
+
+def servers():
+    return [child for child in psutil.Process().children(recursive=True) if child.name() == "java"]
+
+
+def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_leave_running():
+    require(any(grammar.jar_folder().glob("*.jar")), "`make languagetool`")
+    with pytest.raises(KeyboardInterrupt), grammar.Grammar() as checker:
+        assert checker.errors(["This is a sentence.", "This is an sentence with a mistakke."]) == [0, 2]
+        assert checker.errors([detokenise("I do n't like it , he said .")]) == [0]
+        assert len(servers()) == 1
+        raise KeyboardInterrupt
+    assert not servers()
+
+
+def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatch):
+    small = {
+        "n_examples": 4,
+        "settings": {"top_k": 4, "sim": None},
+        "victim": {"base": TEXTCNN, "epochs": 8, "learning_rate": 3e-3},
+    }
+    monkeypatch.setenv("PATH", "")
+    runs = Study(output_dir=str(tmp_path), **small).run([Plan("demo_reviews")])
+    assert list(tables.compare(runs).GErr) == ["unavailable"] and "Java is not installed" in tables.provenance(runs)
+
+    # A table shows what its run was made with, whatever the profile says by now.
+    replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run([Plan("demo_reviews")])
+    assert "Victim (fine-tuned here): textcnn. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
+
+
+def test_an_export_has_tags_and_no_text_and_gets_its_text_back():
+    text, edits = "The big dog barked", [Edit("insert", 3, 3, " very"), Edit("replace", 12, 18, "ran")]
+    result = Result(0, "success", "", text, None, "text", "The very big dog ran", "a", "b", 9, edits)
+    row = without_text(result)
+    assert [(edit["tags"], edit["in_noun_phrase"]) for edit in row["edits"]] == [("DET-ADJ", True), ("VERB", False)]
+    assert "dog" not in str(row)
+    assert Run({}, [row]).with_text(pd.DataFrame({"text": ["other", text], "text_pair": ""})) == [result]
+
+
+def test_quality_is_averaged_over_successes_and_a_rate_over_attacked_rows():
+    def row(index, status, **measured):
+        edits = [Edit("replace", 0, 1, "b")] * (status == "success")
+        return without_text(Result(index, status, "", "a b c d", edits=edits)) | measured
+
+    rows = [
+        row(0, "success", loss=2, cosine=1, valid=True),
+        row(1, "success", loss=4, cosine=math.cos(0.4), valid=False),
+    ]
+    scores = Run({}, [*rows, row(2, "failed"), row(3, "failed"), row(4, "skipped"), row(5, "refused")]).scores
+    means = [estimate(scores[metric]).value for metric in ("A-rate", "Mod", "PPL", "Sim", "Valid A-rate", "Accepted")]
+    assert means == pytest.approx([50, 25, math.exp(3), 0.8, 25, 50])
+
+
+def test_intervals_match_the_normal_theory_and_pairing_narrows_them():
+    values = pd.Series(np.random.default_rng(1).normal(size=400))
+    interval = estimate(values)
+    assert interval.high - interval.low == pytest.approx(2 * 1.96 * values.sem(), rel=0.05)
+    assert difference(values + 1, values[::-1][:300]) == pytest.approx((1, 1, 1, 300))
+
+
+def test_verdicts():
+    intervals = [Interval(2, 1, 3, 50), Interval(-2, -3, -1, 50), Interval(1, -1, 3, 50), Interval(2, 2, 2, 3), None]
+    assert [verdict(i, above=0) for i in intervals] == [
+        "supported",
+        "contradicted",
+        "inconclusive",
+        "inconclusive",
+        "untested",
+    ]
+    mixes = [["supported"] * 2, ["supported", "untested"], ["supported", "contradicted"], ["untested"], []]
+    assert list(map(overall, mixes)) == ["supported", "inconclusive", "contradicted", "untested", "untested"]
+
+
+def test_text_stays_text_in_csv_latex_and_html(tmp_path):
+    frame = pd.DataFrame({"A": ["=1+1", "-cmd", "-1.5 [-2.0, 0.1]", r"\input{x} 5% <b>"]})
+    table = Figures(tmp_path).table("t", "Title", frame, "a_note")
+    assert list(pd.read_csv(tmp_path / "t.csv").A[:3]) == ["'=1+1", "'-cmd", "-1.5 [-2.0, 0.1]"]
+    assert r"\textbackslash{}input\{x\} 5\% \textless{}b" in (tmp_path / "t.tex").read_text()
+    assert "&lt;b&gt;" in table._repr_html_()
