@@ -51,15 +51,12 @@ class Result:
         """The share of the attacked text's words that the edits modify."""
         return words_modified(self.original, self.edits) / max(1, len(split_words(self.original)))
 
-    def with_label(self, label: Any) -> "Result":
-        return replace(self, label=label)
-
     def to_record(self) -> dict[str, Any]:
         return vars(self) | {"edits": [edit._asdict() for edit in self.edits]}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Result":
-        return cls(**record | {"edits": [Edit(**edit) for edit in record["edits"]]})
+        return replace(cls(**record), edits=[Edit(**edit) for edit in record["edits"]])
 
     def _pieces(self) -> Iterator[tuple[str, str]]:
         if self.attacked == "text_pair":

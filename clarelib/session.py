@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -76,7 +77,7 @@ def run_attack(
             with tqdm(total=len(rows), initial=len(done), desc=method, unit="row", disable=hidden, leave=False) as bar:
                 for result in attacker.attack(left, method, settings):
                     if (label := rows[result.index].label) is not None:
-                        result = result.with_label(classes[label])
+                        result = replace(result, label=classes[label])
                     append(result)
                     done[result.index] = result
                     bar.update()

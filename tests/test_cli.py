@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import site
 import subprocess
@@ -67,7 +68,7 @@ def test_a_pickle_is_loaded_only_when_asked(tmp_path, monkeypatch, capsys):
     )
     joblib.dump(model, "model.joblib")
     Path("rows.csv").write_bytes(SPREADSHEET.encode())
-    command = ["attack", "rows.csv", "--text-column", "sentence", "--victim", "model.joblib", "--out", "run.jsonl", "--set", "top_k=3"]
+    command = shlex.split("attack rows.csv --text-column sentence --victim model.joblib --out run.jsonl --set top_k=3")
     assert main(command) == 1 and "--allow-pickle" in capsys.readouterr().err
     assert main([*command, "--allow-pickle"]) == 0
     assert [result.label for result in clarelib.read_results("run.jsonl")] == ["positive", "negative"]

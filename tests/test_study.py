@@ -102,8 +102,8 @@ def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_le
 
 def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatch):
     small = {
-        "n_examples": 4,
-        "settings": {"top_k": 4, "sim": None},
+        "n_examples": 8,
+        "settings": {"actions": ["replace"], "random_words": 20, "sim": None, "protect_modifiers": False},
         "victim": {"base": TEXTCNN, "epochs": 8, "learning_rate": 3e-3},
     }
     monkeypatch.setenv("PATH", "")

@@ -16,7 +16,10 @@ _BERT_PARTS = (
     "attention.self.query attention.self.key attention.self.value attention.output.dense attention.output.LayerNorm "
     "intermediate.dense output.dense output.LayerNorm"
 )
-_DISTILBERT_PARTS = "attention.q_lin attention.k_lin attention.v_lin attention.out_lin sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm"
+_DISTILBERT_PARTS = (
+    "attention.q_lin attention.k_lin attention.v_lin attention.out_lin sa_layer_norm "
+    "ffn.lin1 ffn.lin2 output_layer_norm"
+)
 _FAMILIES = {
     "bert": ("encoder.layer", _BERT_PARTS),
     "roberta": ("encoder.layer", _BERT_PARTS),

@@ -100,7 +100,7 @@ class Runner:
 
     @torch.inference_mode()
     def run(self, name: str, forward: Callable[[Batch], Tensor], rows: Sequence[Tokens], weight: int = 1) -> Tensor:
-        """One row of output for each input. A model whose tokens take `weight` times the memory gets smaller batches."""
+        """One output for each input. A model whose tokens take `weight` times the memory gets smaller batches."""
         unique = sorted(dict.fromkeys(rows), key=lambda row: -len(row.ids))
         outputs, done = [], 0
         while done < len(unique):

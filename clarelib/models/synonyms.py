@@ -45,9 +45,9 @@ class Synonyms:
                 vectors = pd.read_csv(
                     path, sep=r"\s+", header=None, quoting=csv.QUOTE_NONE, keep_default_na=False, dtype={0: str}
                 )
-                self.words = vectors.pop(0).tolist()
+                self.words = vectors.iloc[:, 0].tolist()
                 self.rows = {word: row for row, word in enumerate(self.words)}
-                self.vectors = vectors.to_numpy(np.float32, copy=True)
+                self.vectors = vectors.iloc[:, 1:].to_numpy(np.float32, copy=True)
                 self.vectors /= np.linalg.norm(self.vectors, axis=1, keepdims=True)
         except (OSError, ValueError, KeyError) as error:
             raise ClareError(f"cannot read synonyms from {path} ({one_line(error)})") from error

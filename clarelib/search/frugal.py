@@ -18,14 +18,13 @@ from clarelib.search.target import Probabilities, Target
 from clarelib.text import KINDS, Edit
 
 # Shares are of the candidates that pass the filter, which is what Algorithm 1 would ask.
-FIRST_SHARE = 0.08
-RETRY_SHARE = 0.25  # a search that is stuck before it has asked this many starts again, with what it has learnt
-LATER_ROUND = 16
-FIRST_LEAST, FIRST_MOST = 24, 500
+FIRST_SHARE, FIRST_LEAST, FIRST_MOST = 0.08, 16, 500
+RETRY_SHARE = 0.3  # a search that runs out of places below this starts again, with what it has learnt
+LATER_SHARE, LATER_LEAST, LATER_MOST = 0.025, 4, 16
 BUDGET_SHARE = 0.5  # the most of a query budget that the first round takes
 BATCH = 8
 OPTIMISM = 1.5
-PATIENCE = 3  # rounds in a row without a helpful edit
+MAX_REJECTED_ROUNDS = 3  # in a row with no edit that can be made
 
 
 def _log_odds(probabilities: Probabilities, gold: int) -> float:
@@ -64,16 +63,17 @@ class _Search:
 
     def quota(self, first: bool) -> float:
         if not first:
-            return LATER_ROUND
+            return min(max(LATER_SHARE * self.expected_passing(), LATER_LEAST), LATER_MOST)
         budget = self.target.settings.query_budget
         return min(
             max(FIRST_SHARE * self.expected_passing(), FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * (budget or math.inf)
         )
 
-    def next_batch(self, optimism: float) -> Steps[list[int]]:
+    def next_batch(self, optimism: float, size: int) -> Steps[list[int]]:
         """The most promising candidates, no mask or word twice. Only now are they checked for similarity."""
         ledger, chosen = self.target.ledger, list[int]()
-        size = BATCH if ledger.budget is None else max(1, min(BATCH, (ledger.budget - ledger.spent) // 3))
+        if ledger.budget is not None:
+            size = max(1, min(size, (ledger.budget - ledger.spent) // 3))
         ranking = np.lexsort((self.tie_break, -self.surrogate.upper_bound(optimism)))
         for number in ranking[self.open[ranking]].tolist():
             mask, edit = self.masks[number], self.edits[number]
@@ -96,7 +96,8 @@ class _Search:
         before, first = len(self.asked), not self.passes
         while self.open.sum() > self.open[list(self.asked)].sum() and len(self.asked) - before < self.quota(first):
             # After an edit, the best known candidates are asked again first.
-            batch = yield from self.next_batch(0 if not first and not self.asked else OPTIMISM)
+            optimism = 0 if not first and not self.asked else OPTIMISM
+            batch = yield from self.next_batch(optimism, min(BATCH, math.ceil(self.quota(first) / 2)))
             answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
             for number, probabilities in zip(batch, answers, strict=True):
                 self.asked[number] = _log_odds(probabilities, self.target.gold)
@@ -110,8 +111,8 @@ class _Search:
         return None
 
     def make_best_edit(self) -> Steps[bool]:
-        helpful = sorted((odds, n) for n, odds in self.asked.items() if odds < self.odds and self.open[n])
-        for odds, number in helpful[:BATCH]:
+        """Even an edit that does not help is made: it may lead off a plateau, and is undone later if it did not."""
+        for odds, number in sorted((odds, n) for n, odds in self.asked.items() if self.open[n])[:BATCH]:
             self.open[number] = False
             if (yield from self.target.keeps_label([*self.made, self.edits[number]])):
                 self.made.append(self.edits[number])
@@ -141,12 +142,11 @@ def search(target: Target) -> Steps[list[Edit] | None]:
     proposed = zip(places, (yield from fill_ins(target, places)), strict=True)
     if not (options := [(mask, edit) for mask, edits in proposed for edit in edits]):
         return None
-    state, setbacks = _Search(target, options, (yield from _surrogate(target, options))), 0
-    while setbacks < PATIENCE:
+    state, rejections = _Search(target, options, (yield from _surrogate(target, options))), 0
+    while rejections < MAX_REJECTED_ROUNDS:
         if last := (yield from state.ask_round()):
             return (yield from _shorten(target, [*state.made, last]))
-        setbacks = 0 if (yield from state.make_best_edit()) else setbacks + 1
-        if setbacks == PATIENCE and state.made and target.ledger.spent < RETRY_SHARE * state.expected_passing():
+        rejections = 0 if (yield from state.make_best_edit()) else rejections + 1
+        if not state.open.any() and state.made and target.ledger.spent < RETRY_SHARE * state.expected_passing():
             state.start_again()
-            setbacks = 0
     return None

@@ -107,12 +107,12 @@ def bert_with_random_head() -> tuple[Any, Any]:
 def random_models(runner: Runner, bert_tokenizer: Any, roberta_tokenizer: Any) -> dict[str, Any]:
     """Seeded random weights in the shapes of BERT-base, distilroberta and MiniLM-L6."""
     torch.manual_seed(0)
-    victim = transformers.BertForSequenceClassification(transformers.BertConfig())  # type: ignore[no-untyped-call]
+    victim = transformers.BertForSequenceClassification(transformers.BertConfig())
     victim.classifier.bias.data[0] = 5.0
     roberta = transformers.RobertaConfig(num_hidden_layers=6, max_position_embeddings=514, type_vocab_size=1)
     mini = transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-    infiller = transformers.RobertaForMaskedLM(roberta).eval()  # type: ignore[no-untyped-call]
-    encoder = transformers.BertModel(mini).eval()  # type: ignore[no-untyped-call]
+    infiller = transformers.RobertaForMaskedLM(roberta).eval()
+    encoder = transformers.BertModel(mini).eval()
     return {
         "victim": (victim, bert_tokenizer),
         "infiller": Infiller("random distilroberta", runner, infiller, roberta_tokenizer),

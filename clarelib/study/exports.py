@@ -72,7 +72,7 @@ class Run:
                 raise ClareError(f"row {row['index']} of the run is not in this data: it was made from another copy")
             text, pair = texts[row["hash"]]
             edits = [Edit(*(edit[name] for name in Edit._fields)) for edit in row["edits"]]
-            adversarial = apply(text if row["attacked"] == "text" else pair, edits) if edits else None
+            adversarial = apply(text if row["attacked"] == "text" else pair or "", edits) if edits else None
             kept = {key: row[key] for key in ("index", "status", "reason", "attacked", "label", "predicted", "queries")}
             results.append(Result(text=text, text_pair=pair, adversarial=adversarial, edits=edits, **kept))
         return results

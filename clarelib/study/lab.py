@@ -101,7 +101,7 @@ class Lab:
         """Plans with one identity and the same first rows share their records, whichever notebook made them."""
         profile, settings, examples = self.profile, self.settings(plan), read_examples(rows)
         engine = self.engine(plan.target, plan.infiller)
-        options = self.engine_options() | {"infiller": engine.models["infiller"]}
+        options: dict[str, Any] = self.engine_options() | {"infiller": engine.models["infiller"]}
         if plan.precision not in (None, engine.runner.precision):
             options["precision"] = plan.precision
             engine = Engine(engine.victim.name, **options)

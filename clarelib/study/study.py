@@ -26,14 +26,17 @@ PARAMETERS = OPTIONS + FIELDS
 
 def notebook_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
     """What the parameters cell and papermill's injected one assign. Papermill would let a misspelt name pass."""
-    assigned = []
+    wanted, assigned = {*OPTIONS, "n_examples"}, list[str]()
     for cell in namespace.get("In", []):
         if cell.startswith("# Parameters"):
             names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
-            assigned += [name.id for name in names if isinstance(name.ctx, ast.Store)]
+            assigned = [name.id for name in names if isinstance(name.ctx, ast.Store)]
+            wanted.update(assigned)
+    # Only the latest such cell is checked, so that a mistake mended in JupyterLab stays mended.
     check_names(assigned, allowed)
+    given = {name: namespace[name] for name in allowed if name in wanted and name in namespace}
     # nbval cannot pass parameters, so they may also come from the environment.
-    return {name: namespace[name] for name in assigned} | dict(json.loads(os.environ.get("CLARE_PARAMETERS", "{}")))
+    return given | dict(json.loads(os.environ.get("CLARE_PARAMETERS", "{}")))
 
 
 class Study:

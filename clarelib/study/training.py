@@ -1,4 +1,4 @@
-"""Seeded fine-tuning of victims. The best validation epoch is kept, and a checkpoint is reused if its recipe matches."""
+"""Seeded fine-tuning of victims. The best validation epoch is kept, and a matching checkpoint is reused."""
 
 import copy
 import json
