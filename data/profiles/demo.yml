@@ -32,6 +32,6 @@ infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]  # compared 
 synonyms: demo      # auto is the table in CLARE_DATA; or the path of a table or of word vectors
 settings: {top_k: 8}
 random_words: 12    # a mask, in the ablation without the masked language model
-sweep: [0.5, 0.65, 0.8]  # Figure 2's thresholds, on the scale 1 - arccos(cosine)
+sweep: [0.3, 0.5, 0.65]  # Figure 2's thresholds, on the scale 1 - arccos(cosine)
 
 # Optional: device, precision, workers, ray_address, only (the data sets to compute now), textattack_python.
