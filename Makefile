@@ -30,7 +30,7 @@ languagetool: $(BIN)/uv  ## a local server from Maven Central, where LanguageToo
 textattack: $(BIN)/uv  ## the peer of 08_speed, in an environment of its own
 	$(PYTHON) -m venv .venv-textattack
 	$(BIN)/uv pip install --quiet --python .venv-textattack/bin/python textattack==0.3.11 transformers==4.57.6 \
-		'huggingface-hub<1' flair==0.15.1 textblob 'setuptools<81'
+		'huggingface-hub<1' flair==0.15.1 'datasets>=3' textblob 'setuptools<81'
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """The `clare` command."""
 
 import argparse
+import io
 import os
 import sys
 import time
@@ -168,6 +169,8 @@ def _reproduce(notebooks: list[str], profile: str, replay: bool, **options: Any)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     options = vars(_parser().parse_args(arguments))
     try:
         with warnings.catch_warnings():

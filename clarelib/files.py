@@ -15,7 +15,7 @@ from clarelib.errors import ClareError, one_line
 
 Record = tuple[str, dict[str, Any]]
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".txt")
-DELIMITERS = {".csv": ",;\t|", ".tsv": "\t"}
+DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;"}
 LINES_ABOVE_HEADER = 20
 _QUOTED_TSV = regex.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\n]*+)[\t\n])*+')
 
@@ -46,7 +46,7 @@ def read_records(path: Path, text_column: str) -> list[Record]:
         raise ClareError(f"{path} holds NUL bytes, so it is not UTF-8 text; save it as UTF-8")
     lines = [(f"line {number}", line) for number, line in enumerate(content.split("\n"), 1) if line.strip()]
     if suffix == ".txt":
-        return [(place, {text_column: line}) for place, line in lines]
+        return [(place, {text_column: line.strip()}) for place, line in lines]
     if suffix in DELIMITERS:
         return list(_table_records(path, content, DELIMITERS[suffix], text_column)) if lines else []
     return [(place, _json_object(path, place, line)) for place, line in lines]

@@ -16,7 +16,9 @@ job = json.load(sys.stdin)
 # The marker stops TextAttack's first import from downloading corpora that the stand-ins make needless.
 cache = tempfile.TemporaryDirectory()
 Path(cache.name, "post_install_check_3").touch()
-os.environ |= {"TA_CACHE_DIR": cache.name, "HF_HUB_CACHE": job["hub_cache"]}
+Path(cache.name, "corpora", "stopwords").mkdir(parents=True)
+Path(cache.name, "corpora", "stopwords", "english").write_text("\n".join(job["stop_words"]))
+os.environ |= {"TA_CACHE_DIR": cache.name, "NLTK_DATA": cache.name, "HF_HUB_CACHE": job["hub_cache"]}
 
 import textattack  # noqa: E402
 import torch  # noqa: E402
@@ -79,7 +81,7 @@ attack = textattack.Attack(
     textattack.goal_functions.UntargetedClassification(victim),
     [
         RepeatModification(),
-        StopwordModification(stopwords=job["stop_words"]),
+        StopwordModification(),
         Encoder(threshold=0.7, metric="cosine", window_size=15, skip_text_shorter_than_window=True),
     ],
     transformations.CompositeTransformation(

@@ -35,7 +35,14 @@ def read(tmp_path, name, content, **options):
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.csv", CSV), ("a.CSV", SEMICOLONS), ("a.tsv", TSV), ("a.tsv.gz", QUOTED_TSV), ("a.jsonl", JSONL)],
+    [
+        ("a.csv", CSV),
+        ("a.CSV", SEMICOLONS),
+        ("a.tsv", TSV),
+        ("commas.tsv", CSV),
+        ("a.tsv.gz", QUOTED_TSV),
+        ("a.jsonl", JSONL),
+    ],
 )
 def test_a_saved_form_reads_as_the_clean_file(tmp_path, name, content, form):
     examples = read(tmp_path, name, SAVED[form](content))
