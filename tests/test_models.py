@@ -110,7 +110,7 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_repeats_are_dropped():
     ("features", "precision"),
     [
         ({"amx_bf16": True, "avx2": True}, "bf16"),
-        ({"avx512_bf16": True, "avx2": True, "cpu_name": "Intel"}, "int8"),
+        ({"avx512_bf16": True, "avx2": True, "cpu_name": "Intel"}, "fp32"),
         ({}, "fp32"),
     ],
 )

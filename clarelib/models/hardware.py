@@ -33,7 +33,14 @@ def best_precision(device: torch.device, name: str = "auto") -> str:
     # Without AMX, Intel's bf16 instructions are slower than fp32. AMD's are much faster.
     if features.get("amx_bf16") or (features.get("avx512_bf16") and "AMD" in str(features.get("cpu_name"))):
         return "bf16"
-    return "int8" if features.get("avx2") else "fp32"
+    return "fp32"
+
+
+def reduced_precision(device: torch.device) -> str:
+    """The fastest on offer. int8 is never chosen unasked, since its rounding weakens the search."""
+    if (best := best_precision(device)) != "fp32":
+        return best
+    return "int8" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") else "bf16"
 
 
 def describe(device: torch.device) -> str:

@@ -85,8 +85,8 @@ class Runner:
         """Starts a copy to the CPU, and returns the function that waits for it."""
         if tensor.device.type != "cuda":
             return tensor.cpu
-        copy, copied = tensor.to("cpu", non_blocking=True), torch.Event(self.device)
-        copied.record()
+        copy = tensor.to("cpu", non_blocking=True)
+        copied = torch.cuda.current_stream(tensor.device).record_event()
 
         def wait() -> Tensor:
             copied.synchronize()

@@ -13,6 +13,7 @@ from clarelib.cluster import start_cluster
 from clarelib.digest import digest
 from clarelib.engine import DEFAULT_MODELS, Engine
 from clarelib.inputs import read_examples
+from clarelib.models import hardware
 from clarelib.records import read_manifest
 from clarelib.results import Results
 from clarelib.search.target import top_class
@@ -77,6 +78,9 @@ class Lab:
             engine.models["infiller"] = infiller
             engine.services["fill"].cache, engine.services["vocabulary"].cache = {}, {}
         return engine
+
+    def reduced_precision(self) -> str:
+        return hardware.reduced_precision(hardware.best_device(self.profile.device))
 
     def settings(self, plan: Plan) -> Settings:
         changes = {"seed": self.profile.seed, **self.profile.settings, **plan.settings}

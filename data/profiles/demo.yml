@@ -5,19 +5,19 @@ main_datasets: [demo_topics, demo_reviews]  # Tables 1 and 2
 extra_datasets: [demo_pairs]                # Tables 9 and 10
 beyond_datasets: [demo_topics]              # fewer queries, and attacks that keep the label
 focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
-precision_dataset: demo_topics              # attacked again in fp32, to see what reduced precision costs
+precision_dataset: demo_topics              # attacked in reduced precision and in fp32, to compare them
 split: test                                 # or paper_eval, the authors' own samples, from CLARE_DATA
 seed: 0
 
-n_examples: 16      # rows attacked in each data set; no other attack is larger
-n_ablation: 12      # in the ablations and threshold sweeps
-n_costly: 6         # in the two dearest ablations, and against the large victim
-n_retrained: 6      # against each victim of Table 8
-n_speed: 3          # in the speed benchmark
+n_examples: 12      # rows attacked in each data set; no other attack is larger
+n_ablation: 8       # in the ablations and threshold sweeps
+n_costly: 4         # in the two dearest ablations, and against the large victim
+n_retrained: 4      # against each victim of Table 8
+n_speed: 1          # in the speed benchmark
 n_accuracy: null    # test rows behind each accuracy; null is all of them
 n_validation: 12
 n_train: null       # one number, or one for each data set
-n_augmented: 40     # the training rows that Table 8 calls all the data
+n_augmented: 30     # the training rows that Table 8 calls all the data
 
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 4, learning_rate: 1.0e-4, batch_size: 8}
 epochs: {}          # for data sets that need another number
