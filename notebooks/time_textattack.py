@@ -18,7 +18,12 @@ cache = tempfile.TemporaryDirectory()
 Path(cache.name, "post_install_check_3").touch()
 Path(cache.name, "corpora", "stopwords").mkdir(parents=True)
 Path(cache.name, "corpora", "stopwords", "english").write_text("\n".join(job["stop_words"]))
-os.environ |= {"TA_CACHE_DIR": cache.name, "NLTK_DATA": cache.name, "HF_HUB_CACHE": job["hub_cache"]}
+os.environ |= {
+    "TA_CACHE_DIR": cache.name,
+    "NLTK_DATA": cache.name,
+    "MPLBACKEND": "agg",
+    "HF_HUB_CACHE": job["hub_cache"],
+}
 
 import textattack  # noqa: E402
 import torch  # noqa: E402
