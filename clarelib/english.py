@@ -87,6 +87,10 @@ def _lexicon() -> list[str]:
     return sorted({word.lower() for word in lexicon})
 
 
+def is_known_word(word: str) -> bool:
+    return _lexicon()[bisect_right(_lexicon(), word.lower()) - 1] == word.lower()
+
+
 def is_whole_word(word: str) -> bool:
     """Whether a vocabulary entry that may begin a word is one. A tokeniser cannot tell: "recomm" looks like "record".
 

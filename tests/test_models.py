@@ -13,6 +13,7 @@ from stubs import TEXTS
 
 import clarelib
 from clarelib import ClareError, Edit, engine
+from clarelib.english import is_known_word
 from clarelib.models import SCORING_JUDGE, hardware
 from clarelib.models.classifier import TransformerVictim
 from clarelib.models.infiller import Infiller
@@ -156,7 +157,7 @@ def test_a_special_token_in_the_text_stays_plain_text(special):
 def test_bert_attack_does_bounded_work_on_a_word_of_many_pieces():
     substituter, before = helper("substituter"), FP32.tokens["substituter"]
     [words] = substituter.substitute([("The ", "otorhinolaryngologist", " was late.", 50)])
-    assert len(words) <= 48 and all(map(str.isalnum, words)) and FP32.tokens["substituter"] - before < 400
+    assert len(words) <= 48 and all(map(is_known_word, words)) and FP32.tokens["substituter"] - before < 400
     assert "doctor" in substituter.substitute([("The ", "physician", " was late.", 50)])[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clarelib.english import is_whole_word
+from clarelib.english import is_known_word, is_whole_word
 from clarelib.errors import ClareError
 from clarelib.models import packed
 from clarelib.models.loading import load_model, load_tokenizer
@@ -120,6 +120,8 @@ class Substituter(Infiller):
             beam = heapq.nlargest(self.BEAM, ((q * p, (*ids, token)) for q, ids in beam for token, p in fitting))
         spelt = {ids: "".join(self.pieces[token].removeprefix(CONTINUATION) for token in ids) for _, ids in beam}
         ranked = [ids for ids, spelling in spelt.items() if is_whole_word(spelling)]
+        # Pieces combine freely into strings such as "iturers", so a combination must be in the lexicon.
+        ranked = [ids for ids in ranked if len(ids) == 1 or is_known_word(spelt[ids])]
         if len(pieces) > 1 and ranked:
             losses = self.runner.run(self.role, self._loss, [Tokens(ids) for ids in ranked], weight=4).tolist()
             ranked = [ids for _, ids in sorted(zip(losses, ranked, strict=True))]
