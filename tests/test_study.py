@@ -101,18 +101,14 @@ def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_le
 
 
 def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatch):
-    small = {
-        "n_examples": 8,
-        "settings": {"actions": ["replace"], "random_words": 20, "sim": None, "protect_modifiers": False},
-        "victim": {"base": TEXTCNN, "epochs": 8, "learning_rate": 3e-3},
-    }
+    small = {"n_examples": 4, "settings": {"actions": ["replace"], "random_words": 12, "sim": None}}
     monkeypatch.setenv("PATH", "")
-    runs = Study(output_dir=str(tmp_path), **small).run([Plan("demo_reviews")])
+    runs = Study(output_dir=str(tmp_path), **small).run([Plan("demo_topics")])
     assert list(tables.compare(runs).GErr) == ["unavailable"] and "Java is not installed" in tables.provenance(runs)
 
     # A table shows what its run was made with, whatever the profile says by now.
-    replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run([Plan("demo_reviews")])
-    assert "Victim (fine-tuned here): textcnn. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
+    replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run([Plan("demo_topics")])
+    assert "Victim (fine-tuned here): all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
 
 
 def test_an_export_has_tags_and_no_text_and_gets_its_text_back():
