@@ -116,7 +116,7 @@ class Engine:
     def labels(self, probes: Iterable[Row] = ()) -> list[Any]:
         """The victim's classes. A function shows how many it has by answering one row, which the cache then holds."""
         if not self.victim.labels and (row := next((row for row in probes if not self.refusal(row)), None)):
-            self.ask("confirm", [(row.text, row.text_pair) if row.text_pair else row.text])
+            self.ask("confirm", [row.victim_input])
         return self.victim.labels
 
     def attack(self, rows: Iterable[Row], method: str, settings: Settings) -> Iterator[Result]:
@@ -140,7 +140,7 @@ class Engine:
             return "the text is empty"
         if any("\ud800" <= character <= "\udfff" for character in whole):
             return "the text is not valid Unicode: it holds half of a surrogate pair"
-        excess = self.victim.too_long((row.text, row.text_pair) if row.text_pair else row.text)
+        excess = self.victim.too_long(row.victim_input)
         return excess and f"too long: {excess}"
 
     def _name(self, label: int | None) -> Any:

@@ -100,8 +100,8 @@ def is_whole_word(word: str) -> bool:
         return word.isascii() and word.isdigit()
     if len(word) == 1:
         return word in "aAIi"
+    if is_known_word(word):
+        return True
     lexicon, lower = _lexicon(), word.lower()
     after = bisect_right(lexicon, lower)
-    if lexicon[after - 1] == lower:
-        return True
     return (len(word) > 3 or word.isupper()) and not (after < len(lexicon) and lexicon[after].startswith(lower))

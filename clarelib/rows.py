@@ -12,6 +12,10 @@ class Row(NamedTuple):
     text_pair: str | None = None
     label: int | None = None
 
+    @property
+    def victim_input(self) -> str | tuple[str, str]:
+        return (self.text, self.text_pair) if self.text_pair else self.text
+
 
 def _key(label: Any) -> str | int:
     """Ignores letter case, and the ".0" that a spreadsheet adds to a whole number."""

@@ -1,6 +1,6 @@
 """CLARE as the paper states it: masks, candidates, scores, and Algorithm 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -52,14 +52,18 @@ class Action(NamedTuple):
         return self.gold_probability, self.mask.position, KINDS.index(self.mask.kind)
 
 
+def masks_where(target: Target, applies: Callable[[Kind, int], bool]) -> list[Mask]:
+    places = ((kind, position) for position in range(len(target.text)) for kind in target.settings.actions)
+    return [Mask.at(target.text, kind, position) for kind, position in places if applies(kind, position)]
+
+
 def masks(target: Target) -> list[Mask]:
     def applies(kind: Kind, position: int) -> bool:
         if kind == "merge":
             return target.may_merge(position) and target.text.joins_noun_phrase(position)
         return target.may_replace(position) if kind == "replace" else target.may_insert_after(position)
 
-    places = ((kind, position) for position in range(len(target.text)) for kind in target.settings.actions)
-    return [Mask.at(target.text, kind, position) for kind, position in places if applies(kind, position)]
+    return masks_where(target, applies)
 
 
 def fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:

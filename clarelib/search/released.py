@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clarelib import english
 from clarelib.scheduler import Steps
-from clarelib.search.clare import Action, Mask, build_actions, candidates
+from clarelib.search.clare import Action, Mask, build_actions, candidates, masks_where
 from clarelib.search.target import Target
 from clarelib.text import Edit, Kind
 
@@ -31,8 +31,7 @@ def masks(target: Target) -> list[Mask]:
         mergeable = position >= FIRST_MERGE_POSITION and target.may_merge(position)
         return mergeable and text.tags[position + 1] in MERGES_WITH.get(text.tags[position], ())
 
-    places = ((kind, position) for position in range(len(text)) for kind in target.settings.actions)
-    return [Mask.at(text, kind, position) for kind, position in places if applies(kind, position)]
+    return masks_where(target, applies)
 
 
 def _clashes(mask: Mask, used: Sequence[Mask]) -> bool:

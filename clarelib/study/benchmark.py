@@ -16,7 +16,7 @@ import torch
 import transformers
 
 from clarelib.engine import Engine
-from clarelib.models.hardware import describe
+from clarelib.models.hardware import DTYPES, describe
 from clarelib.models.infiller import Infiller
 from clarelib.models.linear import Int8Linear, make_linear
 from clarelib.models.loading import load_model, load_tokenizer
@@ -43,7 +43,7 @@ def matrix_rate(runner: Runner) -> float:
     if isinstance(linear, Int8Linear):
         linear, inputs = linear.product, inputs.mul(30).add(128).to(torch.uint8)
     else:
-        inputs = inputs.to({"bf16": torch.bfloat16, "fp16": torch.float16}.get(runner.precision, torch.float32))
+        inputs = inputs.to(DTYPES[runner.precision])
     times = []
     for _ in range(30):
         began = _clock(runner)

@@ -15,6 +15,9 @@ from clarelib.records import FORMAT, manifest_path, read_manifest, write_whole
 from clarelib.results import Result, Results
 from clarelib.text import Edit, apply
 
+# The fields of a result that an export holds unchanged.
+KEPT_FIELDS = ("index", "status", "reason", "attacked", "label", "predicted", "queries")
+
 
 def row_hash(text: str, text_pair: str | None) -> str:
     return digest([text, text_pair or None])
@@ -73,6 +76,6 @@ class Run:
             text, pair = texts[row["hash"]]
             edits = [Edit(*(edit[name] for name in Edit._fields)) for edit in row["edits"]]
             adversarial = apply(text if row["attacked"] == "text" else pair or "", edits) if edits else None
-            kept = {key: row[key] for key in ("index", "status", "reason", "attacked", "label", "predicted", "queries")}
+            kept = {key: row[key] for key in KEPT_FIELDS}
             results.append(Result(text=text, text_pair=pair, adversarial=adversarial, edits=edits, **kept))
         return results

@@ -10,7 +10,7 @@ from clarelib import engine
 from clarelib.digest import digest
 from clarelib.models import SCORING_JUDGE
 from clarelib.results import Result
-from clarelib.study.exports import row_hash
+from clarelib.study.exports import KEPT_FIELDS, row_hash
 from clarelib.study.grammar import Grammar
 from clarelib.text import Edit, Text, words_modified
 
@@ -33,10 +33,9 @@ def _described(text: Text, edit: Edit) -> dict[str, Any]:
 
 def without_text(result: Result) -> dict[str, Any]:
     text = Text(result.original)
-    kept = ("index", "status", "reason", "attacked", "label", "predicted", "queries")
     return {
         "hash": row_hash(result.text, result.text_pair),
-        **{name: getattr(result, name) for name in kept},
+        **{name: getattr(result, name) for name in KEPT_FIELDS},
         "words": len(text),
         "modified": words_modified(result.original, result.edits),
         "edits": [_described(text, edit) for edit in result.edits],
@@ -71,9 +70,10 @@ class Metrics:
         """The exported rows. What `earlier` rows have measured of the same edits is not measured again."""
         known = {digest([row["hash"], row["edits"]]): row for row in earlier}
         rows = [without_text(result) for result in results]
+        for row in rows:
+            before = known.get(digest([row["hash"], row["edits"]]), {})
+            row.update({name: before.get(name) for name in MEASURED})
         for name in MEASURED:
-            for row in rows:
-                row[name] = known.get(digest([row["hash"], row["edits"]]), {}).get(name)
             missing = [number for number, row in enumerate(rows) if row["edits"] and row[name] is None]
             values = self.measure(name, [results[number] for number in missing]) if missing else []
             for number, value in zip(missing, values, strict=True):

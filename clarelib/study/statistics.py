@@ -55,9 +55,9 @@ def estimate(values: pd.Series, weights: Any = None) -> Interval:
     return _interval(_metric(values, weights), int(values.count()))
 
 
-def difference(first: pd.Series, second: pd.Series, paired: bool = True) -> Interval:
-    """The first mean less the second. Paired, it keeps to the rows of both; otherwise each keeps all its own."""
-    first, second = first.align(second, join="inner" if paired else "outer")
+def difference(first: pd.Series, second: pd.Series) -> Interval:
+    """The first mean less the second, paired on the rows that both have."""
+    first, second = first.align(second, join="inner")
     return _interval(_metric(first) - _metric(second), int(min(first.count(), second.count())))
 
 
