@@ -57,7 +57,7 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
     add("--query-budget", type=int, metavar="N", help="the most queries for one row")
     add("--max-edits", type=int, metavar="N", help="the most edits in one row")
     add("--max-modified", type=float, metavar="SHARE", help="the largest share of words modified, such as 0.2")
-    add("--keep-label", action="store_true", default=None, help="pass over edits that a judge calls contradictions")
+    add("--keep-label", action="store_true", default=None, help="pass over edits that may change the true label")
     add("--preset", help="the settings of one of the paper's data sets: " + ", ".join(PRESETS))
     add("--seed", type=int, metavar="N")
     add("--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="any setting, as sim=0.7")

@@ -39,7 +39,7 @@ _SERVICES = {
     "synonyms": ("synonyms", "neighbours", 10),
     "loss": ("language_model", "loss", 1),
     "substitute": ("substituter", "substitute", 40),
-    "judge": ("judge", "contradiction", 1),
+    "judge": ("judge", "doubt", 1),
 }
 GPU_POOLING = Pooling(rows=16, items=4096, lanes=3)
 

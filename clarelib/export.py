@@ -26,7 +26,7 @@ def judge_successes(results: Results) -> dict[int, bool]:
     from clarelib.models import SCORING_JUDGE
 
     judge = engine.load("judge", SCORING_JUDGE, engine.shared_runner("auto", "fp32"))
-    verdicts = judge.valid([(result.original, result.edits) for result in successes])
+    verdicts = judge.valid(successes)
     return {result.index: valid for result, valid in zip(successes, verdicts, strict=True)}
 
 

@@ -11,6 +11,7 @@ from clarelib import english
 
 Kind = Literal["replace", "insert", "merge"]
 KINDS: tuple[Kind, ...] = ("replace", "insert", "merge")
+Change = tuple[str, str] | tuple[tuple[str, str], tuple[str, str]]  # a sentence or a pair, before and after
 
 _WORD = regex.compile(
     r"""(?:https?://|www\.)\S*[\w/]
@@ -100,11 +101,18 @@ class Text:
         inside = [edit for edit in edits if start < edit.end and edit.start <= end - (edit.kind != "insert")]
         return min([start, *(edit.start for edit in inside)]), max([end, *(edit.end for edit in inside)]), inside
 
-    def changed_sentences(self, edits: Sequence[Edit]) -> list[tuple[str, str]]:
-        """Each sentence that holds an edit, before and after."""
+    def changes(self, edits: Sequence[Edit], other: str | None = None, attacked: str = "text") -> list[Change]:
+        """What a label judge reads: each sentence that holds an edit or, with an `other` text, the whole pair."""
+        if other:
+            edited = apply(self.string, edits)
+            return [
+                ((self.string, other), (edited, other))
+                if attacked == "text"
+                else ((other, self.string), (other, edited))
+            ]
         stops = [i for i, word in enumerate(self.words) if word in ".!?" and self.space_follows(i)]
         starts = [0, *(self.spans[i + 1][0] for i in stops)]
-        pairs = []
+        pairs: list[Change] = []
         for start, end in zip(starts, [*starts[1:], len(self.string) + 1], strict=True):
             if inside := [edit for edit in edits if start <= edit.start < end]:
                 pairs.append((self.string[start:end].strip(), apply(self.string, inside, start, end).strip()))

@@ -87,8 +87,8 @@ class Models:
     def loss(self, texts):
         return [noise(text) for text in texts]
 
-    def contradiction(self, pairs):
-        return [float("not" in after.split() and "not" not in before.split()) for before, after in pairs]
+    def doubt(self, changes):
+        return [float("not" in after.split() and "not" not in before.split()) for before, after in changes]
 
     # What the plain reference calls.
 

@@ -22,6 +22,7 @@ from clarelib.models.runner import Runner, Tokens
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.synonyms import Synonyms
 from clarelib.models.victim import load_victim
+from clarelib.results import Result
 from clarelib.settings import make_settings
 
 NAMES = engine.DEFAULT_MODELS
@@ -203,8 +204,16 @@ def test_the_language_models_loss_is_that_of_transformers():
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
 def test_the_judge_flags_an_edit_that_changes_the_truth(name):
     edits = [Edit("replace", 14, 23, "terrible"), Edit("insert", 13, 13, " not"), Edit("replace", 14, 23, "superb")]
-    verdicts = engine.load("judge", name, FP32).valid([("The pasta was excellent.", [edit]) for edit in edits])
-    assert verdicts == [False, False, True]
+    successes = [Result(0, "success", "", "The pasta was excellent.", edits=[edit]) for edit in edits]
+    assert engine.load("judge", name, FP32).valid(successes) == [False, False, True]
+
+
+@pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
+def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
+    pair = "A man in a red coat is walking his dog.", "A man has a dog."
+    edits = [Edit("replace", 11, 14, "blue"), Edit("replace", 35, 38, "cat")]
+    successes = [Result(0, "success", "", *pair, edits=[edit]) for edit in edits]
+    assert engine.load("judge", name, FP32).valid(successes) == [True, False]
 
 
 def test_synonyms_come_from_a_table_or_from_vectors(tmp_path):

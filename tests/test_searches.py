@@ -189,6 +189,11 @@ def test_keep_label_goes_on_past_an_invalid_flip(method):
     assert kept.status == "success" and "not" not in kept.adversarial.split()
 
 
+def test_only_the_users_cap_limits_the_edits_of_clare_released():
+    result = attack("red big", needs(3), "clare-released", models=Models(["bad"]), sim=None)
+    assert result.adversarial == "bad bad bad"
+
+
 def test_random_words_depend_on_the_seed_and_not_on_the_infiller():
     def asked(seed):
         seen, models = [], Models()

@@ -45,7 +45,13 @@ def test_a_window_has_its_full_size_and_holds_its_word(length, data):
 
 def test_only_the_sentences_that_hold_an_edit_are_judged():
     text = Text("It was late. The soup was good. We left.")
-    assert text.changed_sentences([Edit("replace", 26, 30, "bad")]) == [("The soup was good.", "The soup was bad.")]
+    assert text.changes([Edit("replace", 26, 30, "bad")]) == [("The soup was good.", "The soup was bad.")]
+
+
+def test_a_pair_is_judged_whole_and_in_its_order():
+    text, edits = Text("It was late."), [Edit("replace", 7, 11, "dark")]
+    assert text.changes(edits, "Why?", "text") == [(("It was late.", "Why?"), ("It was dark.", "Why?"))]
+    assert text.changes(edits, "Why?", "text_pair") == [(("Why?", "It was late."), ("Why?", "It was dark."))]
 
 
 def test_fragments_are_told_from_words():

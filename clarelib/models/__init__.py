@@ -2,4 +2,4 @@
 
 # Not the judge that `keep_label` searches with, so that a search is never graded by what it was steered by.
 SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
-INVALID_FROM = 0.5  # its probability of a contradiction
+INVALID_FROM = 0.5  # its doubt

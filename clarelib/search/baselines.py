@@ -31,7 +31,7 @@ def rank_words(target: Target) -> Steps[list[Mask]]:
     return [mask for _, mask in sorted(zip((-importance(p) for p in answers), masks, strict=True))]
 
 
-def _replace_greedily(target: Target, propose: Propose, max_modified: float = 1.0) -> Steps[list[Edit] | None]:
+def _replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Steps[list[Edit] | None]:
     """Takes the first proposal that flips the label, or else the most damaging, and goes on down the ranking."""
     made: list[Edit] = []
     current = target.clean[target.gold]

@@ -1,5 +1,6 @@
 """One row under attack: what may be edited, and the questions that any search can ask about it."""
 
+import math
 import random
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -14,7 +15,7 @@ VictimInput = str | tuple[str, str]
 Probabilities = Sequence[float]
 
 # Stricter than the verdict used for scoring, so that an edit is not kept for having just slipped past one judge.
-MAX_CONTRADICTION = 0.02
+MAX_DOUBT = 0.02
 MAX_JUDGED = 6
 
 
@@ -79,7 +80,7 @@ class Target:
     def may_write(self, word: str) -> bool:
         return self.settings.add_negations or not english.is_negation(word)
 
-    def within_cap(self, edits: Sequence[Edit], max_modified: float = 1.0) -> bool:
+    def within_cap(self, edits: Sequence[Edit], max_modified: float = math.inf) -> bool:
         """Whether these edits keep to the user's caps, and to the method's own share of the words."""
         settings, share = self.settings, words_modified(self.text.string, edits) / len(self.text)
         within = (
@@ -142,8 +143,8 @@ class Target:
     def keeps_label(self, edits: Sequence[Edit]) -> Steps[bool]:
         if not self.settings.keep_label:
             return True
-        contradictions = yield Request("judge", self.text.changed_sentences(edits))
-        return bool(max(contradictions, default=0) < MAX_CONTRADICTION)
+        doubts = yield Request("judge", self.text.changes(edits, self.other, self.attacked))
+        return bool(max(doubts, default=0) < MAX_DOUBT)
 
     def first_valid(self, made: Sequence[Edit], ranked: Sequence[Edit]) -> Steps[Edit | None]:
         """The first of the ranked edits that, added to those made, keeps the true label if that is asked for."""

@@ -15,17 +15,17 @@ def _share(hits: Sequence[bool]) -> str:
 
 
 def precision_and_recall() -> tuple[pd.DataFrame, str]:
-    """A table and its note. A line of the file has each judge's highest probability of contradiction."""
+    """A table and its note. A line of the file has each judge's doubt."""
     from clarelib.models import INVALID_FROM, SCORING_JUDGE
-    from clarelib.search.target import MAX_CONTRADICTION
+    from clarelib.search.target import MAX_DOUBT
 
     items: list[Any] = list(map(json.loads, (checkout() / "data" / "judge_check.jsonl").read_bytes().splitlines()))
     lines = []
-    for judge in items[0]["contradiction"]:
-        threshold = INVALID_FROM if judge == SCORING_JUDGE else MAX_CONTRADICTION
+    for judge in items[0]["doubt"]:
+        threshold = INVALID_FROM if judge == SCORING_JUDGE else MAX_DOUBT
         for dataset in [*dict.fromkeys(item["dataset"] for item in items), "all"]:
             own = [item for item in items if dataset in (item["dataset"], "all")]
-            marks = [(item["contradiction"][judge] >= threshold, not item["keeps_label"]) for item in own]
+            marks = [(item["doubt"][judge] >= threshold, not item["keeps_label"]) for item in own]
             precision = _share([changed for flagged, changed in marks if flagged])
             recall = _share([flagged for flagged, changed in marks if changed])
             lines.append((short(judge), threshold, dataset, len(own), precision, recall))

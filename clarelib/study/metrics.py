@@ -60,7 +60,7 @@ class Metrics:
         if name == "cosine":
             return [round(c, 5) for c in self._model("encoder").compare(list(zip(before, after, strict=True)))()]
         if name == "valid":
-            return list(self._model("judge").valid([(result.original, result.edits) for result in successes]))
+            return list(self._model("judge").valid(successes))
         errors = self.grammar.errors([detokenise(text) for text in before + after])
         if errors is None:
             return [None] * len(successes)
