@@ -5,7 +5,6 @@ Three parts are stood in for: USE by the engine's encoder, flair's tagger by Tex
 
 import json
 import os
-import signal
 import sys
 import tempfile
 import time
@@ -74,10 +73,6 @@ class Victim(textattack.models.wrappers.HuggingFaceModelWrapper):
         return answers
 
 
-def out_of_time(*_):
-    raise TimeoutError
-
-
 textattack.shared.AttackedText.pos_of_word_index = tag
 victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
 infiller, tokenizer = load(transformers.AutoModelForMaskedLM, job["infiller"])
@@ -98,16 +93,24 @@ attack = textattack.Attack(
     ),
     textattack.search_methods.GreedySearch(),
 )
-signal.signal(signal.SIGALRM, out_of_time)
+
+
+def candidates_of_one_step(*arguments, **options):
+    """Stops at the end of a step, where the time spent on candidates has all ended in queries."""
+    if victim.asked > 1 and time.perf_counter() - began > job["seconds_a_row"]:
+        raise TimeoutError
+    return attack.get_transformations(*arguments, **options)
+
+
+attack.search_method.get_transformations = candidates_of_one_step
 OUTCOMES = {"SuccessfulAttackResult": "success", "FailedAttackResult": "failed", "SkippedAttackResult": "skipped"}
 rows = []
 for text, label in job["rows"]:
     victim.asked, began = 0, time.perf_counter()
-    signal.alarm(job["seconds_a_row"])
     try:
         status = OUTCOMES[type(attack.attack(text, label)).__name__]
     except TimeoutError:
         status = "stopped"
-    signal.alarm(0)
     rows.append({"status": status, "queries": victim.asked, "seconds": time.perf_counter() - began})
+    print(rows[-1], file=sys.stderr)
 print(json.dumps({"version": version("textattack"), "rows": rows}))
