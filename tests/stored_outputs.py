@@ -1,4 +1,4 @@
-"""The outputs stored in the notebooks are a replay of one recorded run of the demo. Running this stores them again."""
+"""The outputs stored in the notebooks are a replay of the cpu profile's records. Running this stores them again."""
 
 import json
 import os
@@ -15,8 +15,8 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
 def replay_environment(folder):
-    shutil.copytree(ROOT / "tests" / "records" / "demo", Path(folder) / "data" / "results" / "demo")
-    parameters = json.dumps({"replay": True, "output_dir": str(folder)})
+    shutil.copytree(ROOT / "data/results/cpu", Path(folder) / "data/results/cpu")
+    parameters = json.dumps({"profile": "cpu", "replay": True, "output_dir": str(folder)})
     return {"CLARE_PARAMETERS": parameters, "PATH": str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]}
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import shutil
 
 import datasets as hub
 import numpy as np
@@ -13,11 +14,11 @@ import torch
 from conftest import require
 
 from clarelib import ClareError, Edit, Result
-from clarelib.study import Plan, Study, datasets, grammar, tables
+from clarelib.study import Plan, Study, Victim, datasets, grammar, tables
 from clarelib.study.exports import Run
 from clarelib.study.metrics import detokenise, without_text
 from clarelib.study.presentation import Figures
-from clarelib.study.profiles import load_profile
+from clarelib.study.profiles import checkout, load_profile
 from clarelib.study.statistics import Interval, difference, estimate, overall, verdict
 from clarelib.study.textcnn import TextCNN
 from clarelib.study.training import TEXTCNN, Recipe, train
@@ -109,6 +110,15 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
     # A table shows what its run was made with, whatever the profile says by now.
     replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run([Plan("demo_topics")])
     assert "Victim (fine-tuned here): all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
+
+
+def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
+    study = Study("cpu", replay=True, output_dir=str(tmp_path))
+    shutil.copytree(checkout() / "data/results/cpu/mnli", study.exported / "mnli")
+    assert all(study.run([Plan("mnli")]).values())
+    facts = study.exported / "mnli/victims/victim.json"
+    facts.write_text(facts.read_text().replace(study.victim(Victim("mnli"))["fingerprint"], "another"))
+    assert not any(study.run([Plan("mnli")]).values())
 
 
 def test_an_export_has_tags_and_no_text_and_gets_its_text_back():

@@ -94,6 +94,7 @@ class Lab:
         predicted = [engine.victim.labels[top_class(p)] for p in engine.ask("confirm", victim_inputs(rows))]
         return {
             **{key: training[key] for key in ("recipe", "labels", "train_rows", "steps", "validation")},
+            "fingerprint": engine.victim.fingerprint,
             "augment_method": None if victim.extra == "none" else profile.augment_method,
             "test_rows": len(test),
             "mean_words": sum(map(datasets.word_count, rows.text, rows.text_pair)) / len(rows),

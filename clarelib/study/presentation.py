@@ -1,6 +1,7 @@
 """Saves each table as CSV and LaTeX and each figure as PDF and PNG, with its note, and shows it in the notebook."""
 
 import html
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,10 +45,12 @@ class Table:
 
     def to_latex(self) -> str:
         head, *body = (" & ".join(map(latex, line)) + r" \\" for line in [self.frame.columns, *self.frame.to_numpy()])
+        # LaTeX numbers the table itself.
+        title = re.sub(r"^(Table \d+): (.*)", r"The paper's \1, reproduced: \2", self.title)
         lines = [
             "% Needs the packages booktabs and adjustbox.",
             r"\begin{table}\centering",
-            rf"\caption{{{latex(self.title)}. {latex(self.note)}}}",
+            rf"\caption{{{latex(title)}. {latex(self.note)}}}",
             r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}",
             rf"\begin{{tabular}}{{{'l' * len(self.frame.columns)}}}",
             *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),

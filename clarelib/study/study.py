@@ -3,7 +3,7 @@
 import ast
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from clarelib.digest import digest
 from clarelib.records import FORMAT, write_whole
+from clarelib.results import Results
 from clarelib.study import datasets
 from clarelib.study.exports import Run
 from clarelib.study.plans import Plan, Runs, Victim, file_name
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 OPTIONS = ["profile", "replay", "output_dir"]
 PARAMETERS = OPTIONS + FIELDS
+EXAMPLES_DATASET = "demo_topics"
 
 
 def notebook_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
@@ -71,9 +73,6 @@ class Study:
         size = min(size or self.profile.n_examples, self.profile.n_examples)
         return datasets.sample(datasets.load(dataset, self.profile.split), size, self.profile.seed)
 
-    def has_text(self, dataset: str) -> bool:
-        return self.computes(dataset) or not datasets.source(dataset).hub
-
     def measured(self, name: str, compute: Callable[[], Any] | None = None, key: Any = None) -> Any:
         """An exported measurement, or None. It is computed when there is none with this key."""
         path = self.exported / f"{name}.json"
@@ -107,7 +106,23 @@ class Study:
 
     def read(self, names: Iterable[tuple[str, str]]) -> Runs:
         """The exported run of each (data set, title), or None where there is none."""
-        return {(dataset, title): Run.read(self._path(dataset, title)) for dataset, title in names}
+        return {(dataset, title): self._current(dataset, title) for dataset, title in names}
+
+    def _current(self, dataset: str, title: str) -> Run | None:
+        """A run against a victim that has since been trained anew is left out, so that no table mixes the two."""
+        run, victims = Run.read(self._path(dataset, title)), (self.exported / dataset / "victims").glob("*.json")
+        weights = {self.measured(f"{dataset}/victims/{path.stem}")["fingerprint"] for path in victims}
+        return run if run and run.manifest["identity"]["victim_fingerprint"] in weights else None
+
+    def examples(self, methods: Sequence[str]) -> tuple[str, list[Results]]:
+        """A data set, and each method's results on it: the focus if its runs and text are at hand, or else the demo."""
+        dataset = self.profile.focus
+        runs = [run for run in self.read((dataset, method) for method in methods).values() if run]
+        has_text = self.computes(dataset) or not datasets.source(dataset).hub
+        if len(runs) < len(methods) or not has_text:
+            dataset, folder = EXAMPLES_DATASET, checkout() / "data" / "examples"
+            runs = [run for method in methods if (run := Run.read(folder / f"{method}.jsonl"))]
+        return dataset, [run.with_text(datasets.load(dataset, run.manifest["split"])) for run in runs]
 
     def _path(self, dataset: str, title: str) -> Path:
         return self.exported / dataset / f"{file_name(title)}.jsonl"
