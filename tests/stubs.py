@@ -88,7 +88,10 @@ class Models:
         return [noise(text) for text in texts]
 
     def doubt(self, changes):
-        return [float("not" in after.split() and "not" not in before.split()) for before, after in changes]
+        def negated(texts):
+            return "not" in (texts if isinstance(texts, str) else " ".join(texts)).split()
+
+        return [float(negated(after) and not negated(before)) for before, after in changes]
 
     # What the plain reference calls.
 
