@@ -16,6 +16,10 @@ def make_linear(layers: list[nn.Linear], precision: str, input_size: Tensor | No
     if precision == "int8":
         return Int8Linear(weight.float(), bias.float(), input_size)
     weight, bias = weight.to(DTYPES[precision]), bias.to(DTYPES[precision])
+    if precision == "bf16" and weight.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16"):
+        # oneDNN would otherwise lay the weights out anew for every batch.
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight)
+        return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
     return lambda inputs: nn.functional.linear(inputs, weight, bias)
 
 

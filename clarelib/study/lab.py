@@ -52,8 +52,10 @@ class Lab:
     def checkpoint(self, victim: Victim) -> Path:
         if victim not in self._checkpoints:
             values = {"base": TEXTCNN, "seed": self.profile.seed} | getattr(self.profile, victim.model)
-            if victim.model != "textcnn" and victim.dataset in self.profile.epochs:
-                values["epochs"] = self.profile.epochs[victim.dataset]
+            if victim.model == "victim":
+                values |= self.profile.victim_changes.get(victim.dataset, {})
+            precision = hardware.best_precision(hardware.best_device(self.profile.device), self.profile.precision)
+            values["bf16"] = precision == "bf16"
             rows, validation = self.training_rows(victim)
             labels, root = datasets.source(victim.dataset).labels, self.work / "victims"
             self._checkpoints[victim] = train(Recipe(**values), rows, validation, labels, root, self.profile.device)

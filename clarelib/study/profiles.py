@@ -32,7 +32,7 @@ class Profile:
     n_train: int | dict[str, int] | None
     n_augmented: int | None
     victim: dict[str, Any]
-    epochs: dict[str, int]
+    victim_changes: dict[str, dict[str, Any]]
     large_victim: dict[str, Any] | None
     textcnn: dict[str, Any]
     augment_method: str
@@ -59,7 +59,8 @@ class Profile:
             is_size = field.name.startswith("n_") and not isinstance(value, dict)
             if is_size and not (value is None and "None" in str(field.type)) and (type(value) is not int or value < 1):
                 raise ClareError(f"{field.name} must be a whole number of at least 1, not {value!r}")
-        for name in [*self.datasets, *self.beyond_datasets, self.focus, self.precision_dataset, *(self.only or [])]:
+        chosen = [*self.beyond_datasets, self.focus, self.precision_dataset, *self.victim_changes, *(self.only or [])]
+        for name in self.datasets + chosen:
             source(name)
 
     @property

@@ -6,6 +6,7 @@ import math
 import random
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ class Recipe:
     batch_size: int = 32
     max_tokens: int = 128
     seed: int = 0
+    bf16: bool = False  # the products only: the weights stay in fp32
 
 
 class _Transformer(nn.Module):
@@ -45,6 +47,7 @@ class _Transformer(nn.Module):
             "AutoModelForSequenceClassification",
             recipe.base,
             new_head=True,
+            ignore_mismatched_sizes=True,
             id2label=dict(enumerate(labels)),
             label2id={label: number for number, label in enumerate(labels)},
         )
@@ -119,7 +122,9 @@ def train(
         for _ in range(recipe.epochs):
             model.train()
             for batch in _batches(texts, recipe.batch_size, rng):
-                torch.autograd.backward(nn.functional.cross_entropy(model([texts[i] for i in batch]), gold[batch]))
+                with torch.autocast(device.type, torch.bfloat16) if recipe.bf16 else nullcontext():
+                    loss = nn.functional.cross_entropy(model([texts[i] for i in batch]), gold[batch])
+                torch.autograd.backward(loss)
                 nn.utils.clip_grad_norm_(model.parameters(), 1.0)
                 optimizer.step()
                 schedule.step()
