@@ -12,6 +12,7 @@ import pytest
 import stubs
 import torch
 from conftest import require
+from safetensors.torch import load_file
 
 from clarelib import ClareError, Edit, Result
 from clarelib.study import Plan, Study, Victim, datasets, grammar, tables
@@ -85,6 +86,24 @@ def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
     assert train(recipe, rows, validation, labels, tmp_path / "a", "cpu") == first
     assert (first / "model.safetensors").stat().st_mtime_ns == written
     assert train(recipe, rows[1:], validation, labels, tmp_path / "a", "cpu") != first
+
+
+def test_training_in_bf16_follows_fp32_and_keeps_fp32_weights(tmp_path):
+    rows, validation = datasets.training_rows("demo_reviews", 16, 4, 0)
+    recipes = [Recipe(TEXTCNN, 1, 1e-3, 8, bf16=bf16) for bf16 in (False, True)]
+    folders = [train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu") for recipe in recipes]
+    plain, reduced = (TextCNN.load(folder).probabilities(list(validation.text)) for folder in folders)
+    assert 0 < (plain - reduced).abs().max() < 0.02
+    assert {weights.dtype for weights in load_file(folders[1] / "model.safetensors").values()} == {torch.float32}
+
+
+def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
+    reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    small = {"n_train": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
+    study = Study(output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small)
+    pairs, topics = (study.victim(Victim(name)) for name in ("demo_pairs", "demo_topics"))
+    assert (pairs["recipe"]["base"], topics["recipe"]["base"]) == (reranker, TEXTCNN)
+    assert study.lab.engine(Victim("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
 
 
 def servers():
