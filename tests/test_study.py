@@ -106,6 +106,12 @@ def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
     assert study.lab.engine(Victim("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
 
 
+def test_the_victims_of_table_8_may_train_for_longer_than_the_main_one(tmp_path):
+    small = {"n_train": 8, "n_augmented": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
+    study = Study(output_dir=str(tmp_path), retrained_changes={"epochs": 3}, **small)
+    assert [study.victim(Victim("demo_topics", share=share))["steps"] for share in (None, 1.0)] == [1, 3]
+
+
 def servers():
     return [child for child in psutil.Process().children(recursive=True) if child.name() == "java"]
 

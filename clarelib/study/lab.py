@@ -54,6 +54,7 @@ class Lab:
             values = {"base": TEXTCNN, "seed": self.profile.seed} | getattr(self.profile, victim.model)
             if victim.model == "victim":
                 values |= self.profile.victim_changes.get(victim.dataset, {})
+                values |= self.profile.retrained_changes if victim.share else {}
             precision = hardware.best_precision(hardware.best_device(self.profile.device), self.profile.precision)
             values["bf16"] = precision == "bf16"
             rows, validation = self.training_rows(victim)

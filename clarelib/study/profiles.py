@@ -33,6 +33,7 @@ class Profile:
     n_augmented: int | None
     victim: dict[str, Any]
     victim_changes: dict[str, dict[str, Any]]
+    retrained_changes: dict[str, Any]
     large_victim: dict[str, Any] | None
     textcnn: dict[str, Any]
     augment_method: str

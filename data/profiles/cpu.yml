@@ -23,6 +23,7 @@ victim_changes:  # the same size of encoder, but pretrained to read two texts to
   qnli: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
+retrained_changes: {epochs: 4, batch_size: 8}  # or a tenth of the rows would be two steps
 large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
 textcnn: {epochs: 10, learning_rate: 1.0e-3}
 augment_method: clare-frugal

@@ -21,6 +21,7 @@ n_augmented: 30     # the training rows that Table 8 calls all the data
 
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 4, learning_rate: 1.0e-4, batch_size: 8}
 victim_changes: {}  # for data sets that need another recipe, such as {mrpc: {epochs: 3}}
+retrained_changes: {}  # for the victims of Table 8, if their fewer rows need more passes
 large_victim: null  # a second victim for the main comparison on the focus
 textcnn: {epochs: 10, learning_rate: 2.0e-3, batch_size: 8}
 augment_method: clare

@@ -20,6 +20,7 @@ n_augmented: null
 
 victim: {base: google-bert/bert-base-uncased, epochs: 3, learning_rate: 2.0e-5}
 victim_changes: {}
+retrained_changes: {}
 large_victim: null
 textcnn: {epochs: 10, learning_rate: 1.0e-3}
 augment_method: clare
