@@ -3,6 +3,9 @@ PROFILE ?= demo
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
+# uv installs no bytecode. Unless Python may cache it, every notebook's kernel compiles torch and transformers anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: reproduce figures lab test notebooks languagetool textattack
 
 reproduce: .venv/notebooks  ## every table and figure; PROFILE=cpu or paper for real data
