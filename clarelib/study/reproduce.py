@@ -37,7 +37,8 @@ def reproduce(names: Sequence[str], parameters: dict[str, Any]) -> None:
                 {} if path.stem == TOUR else parameters,
                 cwd=folder,
                 progress_bar=sys.stderr.isatty(),
-                extra_arguments=["--log-level=ERROR"],
+                # A kernel is interrupted as it is shut down, and may log that as an error.
+                extra_arguments=["--log-level=CRITICAL"],
             )
         except papermill.PapermillExecutionError as error:
             raise ClareError(
