@@ -176,6 +176,11 @@ def test_intervals_match_the_normal_theory_and_pairing_narrows_them():
     assert difference(values + 1, values[::-1][:300]) == pytest.approx((1, 1, 1, 300))
 
 
+def test_one_row_gets_no_interval():
+    assert estimate(pd.Series([5.9, np.nan])).text() == "5.9"
+    assert estimate(pd.Series([4.0, 6.0])).text() == "5.0 [4.0, 6.0]"
+
+
 def test_verdicts():
     intervals = [Interval(2, 1, 3, 50), Interval(-2, -3, -1, 50), Interval(1, -1, 3, 50), Interval(2, 2, 2, 3), None]
     assert [verdict(i, above=0) for i in intervals] == [

@@ -26,7 +26,8 @@ class Interval(NamedTuple):
         if math.isnan(self.value):
             return "none"
         value, low, high = (f"{round(number, digits) + 0.0:,.{digits}f}" for number in self[:3])
-        return f"{value} [{low}, {high}]"
+        # Every resample of one row is that row, which would read as certainty.
+        return value if self.rows == 1 else f"{value} [{low}, {high}]"
 
 
 def _means(values: Any, weights: Any) -> Any:
