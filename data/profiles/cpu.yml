@@ -11,21 +11,21 @@ seed: 0
 n_examples: 100
 n_ablation: 100
 n_costly: 50
-n_retrained: 50
+n_retrained: 30
 n_speed: 3
 n_accuracy: 1000
 n_validation: 400
 n_train: {ag_news: 8000, yelp: 4000, mnli: 20000, qnli: 3000, dbpedia: 3000, sst2: 10000, qqp: 20000}
-n_augmented: 500
+n_augmented: 400
 
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-4}
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
   qnli: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
-retrained_changes: {epochs: 4, batch_size: 8}  # or a tenth of the rows would be two steps
+retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4}  # or a tenth of the rows would teach nothing
 large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
-textcnn: {epochs: 10, learning_rate: 1.0e-3}
+textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
 augment_method: clare-frugal
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
