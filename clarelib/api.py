@@ -48,7 +48,7 @@ def attack(
     from clarelib.search import method_named
 
     method_named(method)
-    chosen = make_settings(preset, **settings)
+    chosen = make_settings(preset, method, **settings)
     examples = read_examples(texts, labels, text_pairs, Columns(text_column, pair_column, label_column), limit)
     models = {"infiller": infiller, "encoder": encoder, "synonyms": synonyms, "judge": judge}
     options: dict[str, Any] = {"class_names": class_names, "device": device, "precision": precision}

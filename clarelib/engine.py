@@ -1,12 +1,13 @@
 """Joins the searches to the models: rows go in, results come out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
 from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 from clarelib import scheduler
 from clarelib.errors import ClareError
+from clarelib.identity import make_identity
+from clarelib.models import SPARE_JUDGE
 from clarelib.models.hardware import describe
 from clarelib.models.runner import Runner
 from clarelib.models.victim import Victim, load_victim
@@ -62,6 +63,14 @@ def load(role: str, name: str, runner: Runner) -> Any:
     return loaders[role](name, runner)
 
 
+def load_judge(name: str, victim_fingerprint: str, runner: Runner) -> Any:
+    """The judge, or the spare one if it has the victim's weights, under whatever name."""
+    judges = (load("judge", candidate, runner) for candidate in (name, SPARE_JUDGE))
+    if judge := next((judge for judge in judges if judge.fingerprint != victim_fingerprint), None):
+        return judge
+    raise ClareError(f"{name} cannot judge attacks on itself; choose another judge")
+
+
 class Engine:
     """One victim with its helper models, each a name or an object with the same methods, and their caches."""
 
@@ -91,7 +100,11 @@ class Engine:
         if role == "victim":
             return self.victim
         chosen = self.models[role]
-        return load(role, chosen, self.runner) if isinstance(chosen, str) else chosen
+        if not isinstance(chosen, str):
+            return chosen
+        if role == "judge":
+            return load_judge(chosen, self.victim.fingerprint, self.runner)
+        return load(role, chosen, self.runner)
 
     def _ask(self, role: str, method: str, items: list[Any]) -> Answers:
         answers: Answers = getattr(self.model(role), method)(items)
@@ -100,15 +113,13 @@ class Engine:
     def identity(self, method: str, settings: Settings) -> dict[str, Any]:
         """All that decides a row's result. It loads the models, so that a broken one is found before any work."""
         roles = ["encoder", *method_named(method).models] + ["judge"] * settings.keep_label
-        return {
-            "method": method,
+        models = {
             "victim": self.victim.name,
             "victim_fingerprint": self.victim.fingerprint,
             **{role: self.model(role).name for role in roles},
             "precision": self.runner.precision,
-            **asdict(settings),
-            "actions": list(settings.actions),
         }
+        return make_identity(method, settings, models)
 
     def hardware(self) -> str:
         return describe(self.runner.device)

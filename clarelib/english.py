@@ -59,7 +59,7 @@ def is_stop_word(word: str) -> bool:
 
 def is_clitic(word: str) -> bool:
     """The second half of a contraction in tokenised text, such as the n't of "do n't"."""
-    return normal(word) == "n't" or (normal(word).startswith("'") and len(word) > 1)
+    return normal(word) == "n't" or (normal(word).startswith(("'", "#39;")) and len(word) > 1)
 
 
 def cased_like(model: str, word: str) -> str:

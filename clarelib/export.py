@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from clarelib.errors import ClareError
-from clarelib.records import check_not_a_run, read_results, write_whole
+from clarelib.models import SCORING_JUDGE
+from clarelib.records import check_not_a_run, read_manifest, read_results, write_whole
 from clarelib.results import Results
 
 _FORMULA = re.compile(r"\s*[=+@]|\s*-(?![\d.,]+( \[[-\d., ]+\])?$)|[\t\r]")
@@ -17,17 +18,16 @@ def spreadsheet_csv(frame: Any) -> str:
     return str(guarded.to_csv(index=False, lineterminator="\n"))
 
 
-def judge_successes(results: Results) -> dict[int, bool]:
-    """Whether the scoring judge accepts each success, by the row's index."""
-    successes = [result for result in results if result.status == "success"]
+def judge_successes(records: Path) -> tuple[dict[int, bool], str]:
+    """Whether the scoring judge accepts each success, by the row's index, and that judge's name."""
+    successes = [result for result in read_results(records) if result.status == "success"]
     if not successes:
-        return {}
+        return {}, SCORING_JUDGE
     from clarelib import engine
-    from clarelib.models import SCORING_JUDGE
 
-    judge = engine.load("judge", SCORING_JUDGE, engine.shared_runner("auto", "fp32"))
-    verdicts = judge.valid(successes)
-    return {result.index: valid for result, valid in zip(successes, verdicts, strict=True)}
+    victim = read_manifest(records)["identity"]["victim_fingerprint"]
+    judge = engine.load_judge(SCORING_JUDGE, victim, engine.shared_runner("auto", "fp32"))
+    return {result.index: valid for result, valid in zip(successes, judge.valid(successes), strict=True)}, judge.name
 
 
 def write_training_rows(records: Path, out: Path, valid_only: bool) -> int:
@@ -36,7 +36,7 @@ def write_training_rows(records: Path, out: Path, valid_only: bool) -> int:
     check_not_a_run(out)
     results = read_results(records)
     if valid_only:
-        valid = judge_successes(results)
+        valid, _ = judge_successes(records)
         results = Results(result for result in results if valid.get(result.index))
     rows = results.training_rows()
     if not any(result.text_pair for result in results):

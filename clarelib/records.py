@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clarelib.errors import ClareError, one_line
+from clarelib.identity import differences
 from clarelib.results import Result, Results
 
 FORMAT = 1
@@ -72,18 +73,6 @@ def _line(result: Result) -> str:
     return json.dumps(result.to_record()) + "\n"
 
 
-def _check_identity(path: Path, recorded: dict[str, Any], wanted: dict[str, Any]) -> None:
-    # The same weights are the same victim, wherever their folder has moved.
-    ignored = {"victim"} if wanted.get("victim_fingerprint") else set()
-    differences = [
-        f"{key} was {recorded.get(key)!r}, is now {wanted.get(key)!r}"
-        for key in sorted((recorded.keys() | wanted.keys()) - ignored)
-        if recorded.get(key) != wanted.get(key)
-    ]
-    if differences:
-        raise ClareError(f"{path} holds another run ({'; '.join(differences)}); choose another output file")
-
-
 @contextmanager
 def recording(
     path: Path, identity: dict[str, Any], hardware: str
@@ -119,7 +108,8 @@ def recording(
     try:
         with writing():
             if path.exists() and path.read_bytes():
-                _check_identity(path, read_manifest(path)["identity"], identity)
+                if found := differences(read_manifest(path)["identity"], identity):
+                    raise ClareError(f"{path} holds another run ({'; '.join(found)}); choose another output file")
                 tidy()
             else:
                 versions = {name: version(name) for name in ("torch", "transformers")}

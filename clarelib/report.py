@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from scipy.stats import binomtest
 
 from clarelib.export import judge_successes
+from clarelib.models import SCORING_JUDGE
 from clarelib.records import check_not_a_run, read_manifest, read_results, write_whole
 from clarelib.results import Result
 
-Z = 1.959964
 TOP_WORDS = 10
 
 
@@ -25,15 +26,10 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values).encode(errors="replace").decode()
 
 
-def wilson(hits: int, total: int) -> tuple[float, float]:
-    middle, half = hits + Z**2 / 2, Z * (hits * (total - hits) / total + Z**2 / 4) ** 0.5
-    return max(0, (middle - half) / (total + Z**2)), min(1, (middle + half) / (total + Z**2))
-
-
 def _tile(name: str, hits: int, total: int, if_none: str) -> tuple[str, str, str]:
     if not total:
         return name, "none", if_none
-    low, high = wilson(hits, total)
+    low, high = binomtest(hits, total).proportion_ci(method="wilson")
     return name, f"{hits / total:.1%}", f"{low:.0%} to {high:.0%}; {hits:,} of {total:,}"
 
 
@@ -67,21 +63,19 @@ def _damaging_words(successes: Sequence[Result]) -> list[tuple[tuple[str, str], 
 
 
 def write_report(records: Path, out: Path, judged: bool = True) -> None:
-    from clarelib.models import SCORING_JUDGE
-
     check_not_a_run(out)
     results = read_results(records)
     attacked = [result for result in results if result.status in ("success", "failed")]
     successes = [result for result in attacked if result.status == "success"]
     labelled = Counter(result.status for result in results if result.labelled and result.predicted is not None)
-    valid = judge_successes(results) if judged else {}
+    valid, judge = judge_successes(records) if judged else ({}, SCORING_JUDGE)
     by_label = Counter(result.label for result in attacked)
     flips = Counter((result.label, result.predicted) for result in successes).most_common()
     page = render(
         "report.html",
         identity=read_manifest(records)["identity"],
         summary=results.summary(),
-        judge=SCORING_JUDGE,
+        judge=judge,
         tiles=[
             _tile("Clean accuracy", labelled.total() - labelled["skipped"], labelled.total(), "no labels"),
             _tile("Accuracy under attack", labelled["failed"], labelled.total(), "no labels"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from clarelib.text import Edit, in_order, split_words, words_modified
+from clarelib.text import Edit, Text, in_order, words_modified
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ class Result:
     @property
     def modified(self) -> float:
         """The share of the attacked text's words that the edits modify."""
-        return words_modified(self.original, self.edits) / max(1, len(split_words(self.original)))
+        return words_modified(self.original, self.edits) / max(1, len(Text(self.original)))
 
     def to_record(self) -> dict[str, Any]:
         return vars(self) | {"edits": [edit._asdict() for edit in self.edits]}

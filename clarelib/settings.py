@@ -9,6 +9,7 @@ from clarelib.errors import ClareError
 from clarelib.text import KINDS, Kind
 
 SCALES = ("arccos", "cosine")
+BASELINES = ("textfooler", "textfooler-lm", "bert-attack")
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def make_settings(preset: str | None = None, **changes: Any) -> Settings:
-    """A preset, or the defaults, with changes. `sim` sets the thresholds of all three actions."""
+def make_settings(preset: str | None = None, method: str = "clare", **changes: Any) -> Settings:
+    """A preset as it applies to the method, or the defaults, with changes. `sim` sets all three thresholds."""
     if preset is not None and preset not in PRESETS:
         raise ClareError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     if "sim" in changes:
@@ -112,6 +113,9 @@ def make_settings(preset: str | None = None, **changes: Any) -> Settings:
     if unknown := sorted(changes.keys() - set(names)):
         raise ClareError(f"unknown setting {unknown[0]!r}; choose from sim, {', '.join(names)}")
     values = PRESETS[preset] if preset else {}
+    if method in BASELINES:
+        # The ban on replacing adjectives and adverbs is CLARE's alone.
+        values = values | {"protect_modifiers": False}
     if changes.get("sim_scale") == "cosine":
         # Thresholds that are not given keep their meaning: read as a cosine, 0.6 would filter nothing.
         values = values | {f"sim_{kind}": Settings(**values).least_cosine(kind) for kind in KINDS}

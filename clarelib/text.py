@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,17 @@ _WORD = regex.compile(
       | (?<=\s)['’](?i:s|t|re|ve|ll|d|m)\b          # the clitics of tokenised text
       | [\p{L}\p{N}]\w*(?:(?:['’&-]|(?<=\d)[.,:](?=\d))\w+)*
       | (?=\S)\X                                    # a punctuation mark or a whole emoji
+    """,
+    regex.VERBOSE,
+)
+_MARKUP = regex.compile(
+    r"""<[/!?]?[A-Za-z-][^<>]*>
+      | &lt;/?[A-Za-z][^<>]*?&gt;
+      | \[\[[^\[\]]*\]\]
+      | \\[nrt]
+      | (?:&|\b)(?P<parts_words>quot|nbsp|lt|gt|[lr]dquo|[nm]dash|hellip);
+        # Any other escape may stand for a letter, so its whole word is kept. AG News has lost most of its &.
+      | (?:\b\w+)?(?:(?:&(?!(?&parts_words);)[A-Za-z]\w+;|&?\#x?[\dA-Fa-f]+;|\bamp;|\\u[\dA-Fa-f]{4})\w*)+
     """,
     regex.VERBOSE,
 )
@@ -53,6 +65,7 @@ def apply(original: str, edits: Iterable[Edit], start: int = 0, end: int | None 
 
 
 def split_words(text: str) -> list[str]:
+    """Blind to markup, unlike `Text`: a saved TextCNN and the seeded samples depend on this very split."""
     return list(_WORD.findall(text))
 
 
@@ -65,11 +78,14 @@ def words_modified(original: str, edits: Iterable[Edit]) -> int:
 
 
 class Text:
-    """A string cut into words. Punctuation marks and emoji count as words, as the paper's tokens do."""
+    """A string cut into words. Punctuation marks, emoji and pieces of markup count as words, but are never edited."""
 
     def __init__(self, string: str) -> None:
         self.string = string
-        self.spans: list[tuple[int, int]] = [match.span() for match in _WORD.finditer(string)]
+        self._markup = {match.span() for match in _MARKUP.finditer(string)}
+        edges = [0, *chain.from_iterable(sorted(self._markup)), len(string)]
+        between = (_WORD.finditer(string, start, end) for start, end in zip(edges[::2], edges[1::2], strict=True))
+        self.spans: list[tuple[int, int]] = sorted([*self._markup, *(word.span() for word in chain(*between))])
         self.words = [string[start:end] for start, end in self.spans]
 
     def __len__(self) -> int:
@@ -77,7 +93,8 @@ class Text:
 
     @cached_property
     def _parsed(self) -> list[english.Parsed]:
-        return english.parse(self.words)
+        marked = zip(self.words, self.spans, strict=True)
+        return english.parse([";" if span in self._markup else word for word, span in marked])
 
     @cached_property
     def tags(self) -> list[str]:
@@ -88,7 +105,7 @@ class Text:
         return position + 1 < len(self) and self._parsed[position + 1].continues_noun_phrase
 
     def is_lexical(self, position: int) -> bool:
-        return any(map(str.isalnum, self.words[position]))
+        return self.spans[position] not in self._markup and any(map(str.isalnum, self.words[position]))
 
     def space_follows(self, position: int) -> bool:
         """Whether white space parts this word from a next one."""

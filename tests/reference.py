@@ -15,7 +15,7 @@ from clarelib.text import Text
 class PlainModels:
     def __init__(self, victim, infiller, encoder):
         def load(auto_class, name):
-            return transformers.AutoTokenizer.from_pretrained(name), auto_class.from_pretrained(name).eval()
+            return name and (transformers.AutoTokenizer.from_pretrained(name), auto_class.from_pretrained(name).eval())
 
         self.victim = load(transformers.AutoModelForSequenceClassification, victim)
         self.infiller = load(transformers.AutoModelForMaskedLM, infiller)

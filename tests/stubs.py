@@ -14,6 +14,7 @@ from clarelib.text import split_words
 
 ALL_METHODS = list(METHODS)
 WORDS = ["good", "bad", "fine", "dull", "very", "not", "warm", "cold", "food", "place", "old", "new", "quite", "small"]
+TEN_WORDS = "one dog saw two cats near three tall green trees"
 TEXTS = [
     "The old stone bridge fell last night after a heavy storm hit the small town.",
     "Lovely food, awful service",
@@ -108,7 +109,7 @@ def engine(classifier=victim, models=None, **options):
 
 
 def attack(text, classifier=victim, method="clare", pair=None, models=None, **settings):
-    [result] = engine(classifier, models).attack([Row(0, text, pair)], method, make_settings(**settings))
+    [result] = engine(classifier, models).attack([Row(0, text, pair)], method, make_settings(method=method, **settings))
     return result
 
 

@@ -21,7 +21,6 @@ from sklearn.pipeline import make_pipeline
 
 import clarelib
 from clarelib.cli import main
-from clarelib.report import wilson
 
 MARKUP = '<script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 SPREADSHEET = "\ufeffMy reviews;\r\nSentence;Label\r\nA warm film.;Positive\r\n;\r\nA dull story.;negative\r\n"
@@ -90,15 +89,6 @@ def test_the_report_shows_markup_as_text_and_filters(run, page):
     assert rows.count() == 2
     page.fill("#search", "(a1")
     assert rows.count() == 1 and page.inner_text("#count") == "1 of 5 shown"
-
-
-def test_wilson_intervals_match_scipy():
-    from scipy.stats import binomtest
-
-    for hits, total in [(0, 5), (3, 10), (46, 49)]:
-        assert wilson(hits, total) == pytest.approx(
-            tuple(binomtest(hits, total).proportion_ci(method="wilson")), abs=1e-6
-        )
 
 
 def test_successes_are_exported_with_their_true_labels(run):

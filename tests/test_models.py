@@ -1,7 +1,10 @@
 """The real models, and each fast path against stock transformers."""
 
 import copy
+import itertools
+import json
 import math
+import re
 import shutil
 
 import pytest
@@ -13,7 +16,7 @@ from stubs import TEXTS
 
 import clarelib
 from clarelib import ClareError, Edit, engine
-from clarelib.english import is_known_word
+from clarelib.export import judge_successes
 from clarelib.models import SCORING_JUDGE, hardware
 from clarelib.models.classifier import TransformerVictim
 from clarelib.models.infiller import Infiller
@@ -22,6 +25,7 @@ from clarelib.models.runner import Runner, Tokens
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.synonyms import Synonyms
 from clarelib.models.victim import load_victim
+from clarelib.records import read_manifest
 from clarelib.results import Result
 from clarelib.settings import make_settings
 
@@ -34,7 +38,7 @@ def helper(role):
     return engine.load(role, NAMES[role], FP32)
 
 
-def tiny(family, **config):
+def tiny(family, num_labels=3, **config):
     tokenizer = load_tokenizer(
         {"roberta": NAMES["infiller"], "distilbert": SST2, "gpt2": NAMES["language_model"]}.get(
             family, NAMES["encoder"]
@@ -42,7 +46,9 @@ def tiny(family, **config):
     )
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
-    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), num_labels=3, **sizes, **config)
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=len(tokenizer), num_labels=num_labels, **sizes, **config
+    )
     model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
     for parameter in model.parameters():
         parameter.data += 0.15 * torch.randn_like(parameter)
@@ -75,6 +81,21 @@ def test_a_victim_agrees_with_stock_transformers_on_either_path(family, config, 
     assert (victim.encoder is not None) == fast
     for ask in (victim.classify, victim.confirm):
         torch.testing.assert_close(torch.tensor(ask(inputs)()), plainly(model, tokenizer, inputs), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["roberta", "electra"])
+def test_one_sigmoid_output_is_the_second_of_two_classes(family):
+    model, tokenizer = tiny(family, num_labels=1)
+    victim = TransformerVictim(family, model, tokenizer, FP32)
+    second = model(**tokenizer(TEXTS[0], return_tensors="pt")).logits.sigmoid().item()
+    for ask in (victim.classify, victim.confirm):
+        assert ask(TEXTS[:1])() == [pytest.approx([1 - second, second], abs=1e-5)]
+    assert victim.labels == ["LABEL_0", "LABEL_1"]
+    model.config.id2label = {0: "toxic"}
+    assert TransformerVictim(family, model, tokenizer, FP32).labels == ["not toxic", "toxic"]
+    model.config.problem_type = "regression"
+    with pytest.raises(ClareError, match="does not choose one of two or more classes"):
+        TransformerVictim(family, model, tokenizer, FP32)
 
 
 def test_a_customised_model_takes_the_general_path():
@@ -158,8 +179,28 @@ def test_a_special_token_in_the_text_stays_plain_text(special):
 def test_bert_attack_does_bounded_work_on_a_word_of_many_pieces():
     substituter, before = helper("substituter"), FP32.tokens["substituter"]
     [words] = substituter.substitute([("The ", "otorhinolaryngologist", " was late.", 50)])
-    assert len(words) <= 48 and all(map(is_known_word, words)) and FP32.tokens["substituter"] - before < 400
+    assert 0 < len(words) <= 48 and all(map(str.isalnum, words)) and FP32.tokens["substituter"] - before < 800
     assert "doctor" in substituter.substitute([("The ", "physician", " was late.", 50)])[0]
+
+
+@pytest.mark.parametrize(
+    ("word", "shape"), [("dull", ["a"]), ("soulless", ["a", "##a"]), ("well-made", ["a", "-", "a"])]
+)
+@torch.no_grad()
+def test_bert_attacks_candidates_are_those_of_stock_bert_on_the_unmasked_text(word, shape):
+    substituter, top_k = helper("substituter"), 6
+    tokenizer, model = substituter.tokenizer, substituter.model
+    logits = model(**tokenizer(f"it is a {word} film .", return_tensors="pt")).logits[0, 4 : 4 + len(shape)]
+    options = [
+        [piece for piece in tokenizer.convert_ids_to_tokens(ids) if re.sub("[a-z0-9]+", "a", piece) == wanted]
+        for ids, wanted in zip(logits.topk(top_k).indices.tolist(), shape, strict=True)
+    ]
+    combinations = list(itertools.product(*options))
+    if len(shape) > 1:
+        ids = {pieces: torch.tensor([tokenizer.convert_tokens_to_ids(pieces)]) for pieces in combinations}
+        combinations.sort(key=lambda pieces: model(ids[pieces], labels=ids[pieces]).loss.item())
+    expected = ["".join(pieces).replace("##", "") for pieces in combinations[:top_k]]
+    assert len(expected) > 2 and substituter.substitute([("it is a ", word, " film .", top_k)]) == [expected]
 
 
 def test_the_encoders_fast_path_agrees_with_the_general_one():
@@ -216,12 +257,24 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
     assert engine.load("judge", name, FP32).valid(successes) == [True, False]
 
 
+def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "SPARE_JUDGE", NAMES["judge"])
+    same_weights = engine.load("judge", SCORING_JUDGE, FP32).model
+    victim, out = (same_weights.model, same_weights.tokenizer), tmp_path / "run.jsonl"
+    options = {"out": out, "judge": SCORING_JUDGE, "keep_label": True, "query_budget": 1, "precision": "fp32"}
+    clarelib.attack([("A dog ran.", "It moved.")], victim, device="cpu", **options)
+    assert read_manifest(out)["identity"]["judge"] == NAMES["judge"]
+
+    success = Result(0, "success", "", "A dog ran.", edits=[Edit("replace", 2, 5, "cat")])
+    out.write_text(json.dumps(success.to_record()))
+    assert judge_successes(out)[1] == NAMES["judge"]
+    assert engine.load_judge(SCORING_JUDGE, "another victim", FP32).name == SCORING_JUDGE
+
+
 def test_synonyms_come_from_a_table_or_from_vectors(tmp_path):
     (tmp_path / "vectors.txt").write_text('big 1 0\nnull 0.6 0.8\nlarge 3 0.3\nsmall -1 0\n" 0 1\n')
     assert Synonyms(str(tmp_path / "vectors.txt")).neighbours(["big", "other"]) == [["large", "null"], []]
     assert Synonyms("demo").neighbours(["film"]) == [["movie", "picture"]]
-    with pytest.warns(UserWarning, match="demo's small synonym table"):
-        Synonyms("auto")
 
 
 def test_a_text_that_the_victim_would_truncate_is_refused():

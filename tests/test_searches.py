@@ -7,9 +7,9 @@ import stubs
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import algorithm_1
-from stubs import ALL_METHODS, TEXTS, Models, attack, needs
+from stubs import ALL_METHODS, TEN_WORDS, TEXTS, Models, attack, needs
 
-from clarelib import ClareError, Edit
+from clarelib import ClareError
 from clarelib.rows import Row
 from clarelib.scheduler import Pooling
 from clarelib.search import clare, released
@@ -18,7 +18,6 @@ from clarelib.settings import PRESETS, make_settings
 from clarelib.text import apply, split_words
 
 every_method = pytest.mark.parametrize("method", ALL_METHODS)
-TEN_WORDS = "one dog saw two cats near three tall green trees"
 pieces = st.sampled_from([*stubs.WORDS, "the", "dog", "isn't", " ", " ", " ", "  ", ", ", ". ", "\n"]) | st.text(
     max_size=3
 )
@@ -147,6 +146,29 @@ def test_a_pair_keeps_its_shorter_text_and_its_shared_words(method):
     assert any("bridge fell" not in long for _, long in asked) == method.startswith("clare")
 
 
+@every_method
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<p>",
+        "</p>",
+        "<br/>",
+        '<a href="http://a.org/b c">',
+        "<!-- old note -->",
+        "&amp;",
+        "&nbsp;",
+        "caf&eacute;",
+        "\\n",
+    ]
+    + ["[[big word]]", "don&#39;t", "caf\\u00e9", "#39;s", "quot;", '&lt;A HREF="http://a.org/b c"&gt;'],
+)
+@pytest.mark.parametrize("frame", ["big soup {} hot dog", "{} big soup", "(big soup.{})"])
+def test_markup_is_never_edited(method, markup, frame):
+    asked = []
+    attack(frame.format(markup), lambda batch: asked.extend(batch) or needs(99)(batch), method, sim=None)
+    assert len(asked) > 3 and all(markup in text for text in asked)
+
+
 def test_one_insert_in_four_words_is_a_quarter():
     result = attack("a good film overall", needs(1, "very"), models=Models(["very"]), sim=None, actions=["insert"])
     assert (result.adversarial, result.modified) == ("a very good film overall", 0.25)
@@ -217,25 +239,6 @@ def test_the_released_search_fills_again_on_the_current_text_and_keeps_inserts_a
     assert result.adversarial == "one bad dog saw bad two cats bad near three tall green trees"
     assert any("bad" in left for left, *_ in models.filled)
     assert attack(TEN_WORDS, needs(3), "clare-released", models=models, sim=None, least_drop=0.5).status == "failed"
-
-
-def test_textfooler_takes_the_most_important_word_first_and_keeps_its_part_of_speech_and_case():
-    def victim(batch):
-        return [[0.1, 0.9] if "Lovely" in text else [0.4, 0.6] if "[UNK]" in text else [0.6, 0.4] for text in batch]
-
-    result = attack("Lovely food today", victim, "textfooler", models=Models(["quickly", "table", "good"]), sim=None)
-    assert result.edits == [Edit("replace", 0, 6, "Good")]
-
-
-def test_the_language_model_keeps_a_fifth_of_textfoolers_candidates():
-    models = Models(["good", "bad", "dull", "warm", "cold", "small"])
-    plain, fluent = (attack("big", needs(9), m, models=models, sim=None) for m in ("textfooler", "textfooler-lm"))
-    assert (plain.queries, fluent.queries) == (2 + 6, 2 + 2)
-
-
-def test_bert_attack_changes_at_most_two_fifths_of_the_words():
-    outcomes = [attack(TEN_WORDS, needs(n), "bert-attack", models=Models(["bad"]), sim=None).status for n in (4, 5)]
-    assert outcomes == ["success", "failed"]
 
 
 def test_frugal_asks_far_less_and_uses_only_clares_candidates():

@@ -1,11 +1,9 @@
-"""Data, training, metrics, statistics and tables."""
+"""Data, training, exports and tables."""
 
 import gzip
-import math
 import shutil
 
 import datasets as hub
-import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -20,7 +18,6 @@ from clarelib.study.exports import Run
 from clarelib.study.metrics import detokenise, without_text
 from clarelib.study.presentation import Figures
 from clarelib.study.profiles import checkout, load_profile
-from clarelib.study.statistics import Interval, difference, estimate, overall, verdict
 from clarelib.study.textcnn import TextCNN
 from clarelib.study.training import TEXTCNN, Recipe, train
 
@@ -55,6 +52,27 @@ def test_the_hub_and_a_local_folder_give_the_same_rows(name, tmp_path, monkeypat
     (tmp_path / name / "test.tsv.gz").write_bytes(gzip.compress(content.encode()))
     monkeypatch.setenv("CLARE_DATA", str(tmp_path))
     assert datasets.load(name, "test").to_dict("records") == from_hub.to_dict("records")
+
+
+@pytest.mark.parametrize(
+    ("name", "spelt", "meant", "misread"),
+    [
+        ("ag_news", r"A social\network for \$5", "A social network for $5", "A social etwork for $5"),
+        ("yelp", r'A \""fine\"" caf\u00e9.\n\nGo \"now\"', 'A "fine" café. Go "now"', 'A ""fine"" caf u00e9. Go "now"'),
+        ("yelp", r"Good \ud83d\ude00 :\\ or\/and\\no", "Good 😀 :\\ or/and\\no", "Good ud83d ude00 : or /and o"),
+        ("sst2", r"What is \n in C:\temp", r"What is \n in C:\temp", "What is in C: temp"),
+    ],
+)
+def test_the_hubs_escapes_are_undone_as_meant_and_earlier_exports_find_their_rows(
+    name, spelt, meant, misread, monkeypatch
+):
+    rows = hub.Dataset.from_dict({HUB[name][0][0]: [spelt], "label": [0]})
+    monkeypatch.setattr(hub, "load_dataset", lambda *_, split: rows)
+    monkeypatch.setattr(datasets, "_load", datasets._load.__wrapped__)
+    assert list(datasets.load(name, "test").text) == [meant]
+    for text in (meant, misread):
+        exported = Run({}, [without_text(Result(0, "failed", "", text))])
+        assert exported.with_text(datasets.load(name, "test"))[0].text == text
 
 
 def test_a_smaller_sample_begins_a_larger_one_and_long_rows_are_left_out():
@@ -134,7 +152,7 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
 
     # A table shows what its run was made with, whatever the profile says by now.
     replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run([Plan("demo_topics")])
-    assert "Victim (fine-tuned here): all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
+    assert "Victim: all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
 
 
 def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
@@ -153,45 +171,6 @@ def test_an_export_has_tags_and_no_text_and_gets_its_text_back():
     assert [(edit["tags"], edit["in_noun_phrase"]) for edit in row["edits"]] == [("DET-ADJ", True), ("VERB", False)]
     assert "dog" not in str(row)
     assert Run({}, [row]).with_text(pd.DataFrame({"text": ["other", text], "text_pair": ""})) == [result]
-
-
-def test_quality_is_averaged_over_successes_and_a_rate_over_attacked_rows():
-    def row(index, status, **measured):
-        edits = [Edit("replace", 0, 1, "b")] * (status == "success")
-        return without_text(Result(index, status, "", "a b c d", edits=edits)) | measured
-
-    rows = [
-        row(0, "success", loss=2, cosine=1, valid=True),
-        row(1, "success", loss=4, cosine=math.cos(0.4), valid=False),
-    ]
-    scores = Run({}, [*rows, row(2, "failed"), row(3, "failed"), row(4, "skipped"), row(5, "refused")]).scores
-    means = [estimate(scores[metric]).value for metric in ("A-rate", "Mod", "PPL", "Sim", "Valid A-rate", "Accepted")]
-    assert means == pytest.approx([50, 25, math.exp(3), 0.8, 25, 50])
-
-
-def test_intervals_match_the_normal_theory_and_pairing_narrows_them():
-    values = pd.Series(np.random.default_rng(1).normal(size=400))
-    interval = estimate(values)
-    assert interval.high - interval.low == pytest.approx(2 * 1.96 * values.sem(), rel=0.05)
-    assert difference(values + 1, values[::-1][:300]) == pytest.approx((1, 1, 1, 300))
-
-
-def test_one_row_gets_no_interval():
-    assert estimate(pd.Series([5.9, np.nan])).text() == "5.9"
-    assert estimate(pd.Series([4.0, 6.0])).text() == "5.0 [4.0, 6.0]"
-
-
-def test_verdicts():
-    intervals = [Interval(2, 1, 3, 50), Interval(-2, -3, -1, 50), Interval(1, -1, 3, 50), Interval(2, 2, 2, 3), None]
-    assert [verdict(i, above=0) for i in intervals] == [
-        "supported",
-        "contradicted",
-        "inconclusive",
-        "inconclusive",
-        "untested",
-    ]
-    mixes = [["supported"] * 2, ["supported", "untested"], ["supported", "contradicted"], ["untested"], []]
-    assert list(map(overall, mixes)) == ["supported", "inconclusive", "contradicted", "untested", "untested"]
 
 
 def test_text_stays_text_in_csv_latex_and_html(tmp_path):

@@ -13,7 +13,13 @@ def test_it_is_one_word(word):
     assert split_words(f"so {word} here") == ["so", word, "here"]
 
 
-@given(st.text())
+def test_markup_parts_the_words_beside_it_and_comparisons_are_no_markup():
+    text = Text(r"<p>Good&nbsp;soup\nhere, if 1 < x and y > 2; R&D;</p>")
+    editable = [word for position, word in enumerate(text.words) if text.is_lexical(position)]
+    assert editable == ["Good", "soup", "here", "if", "1", "x", "and", "y", "2", "R&D"]
+
+
+@given(st.text() | st.lists(st.sampled_from([*"<>&;#[]\\ n/", "amp", "lt", "gt", "39", "[["])).map("".join))
 def test_words_are_in_order_and_only_white_space_lies_between(string):
     text, end = Text(string), 0
     for start, stop in text.spans:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from clarelib.digest import tensors_digest
 from clarelib.errors import ClareError
 from clarelib.models import packed
+from clarelib.models.adapters import is_adapter, load_adapter
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer, token_limit
@@ -29,7 +30,8 @@ def _first_token_head(model: Any) -> Callable[[Tensor], Tensor]:
 def _check_head(name: str, model: Any) -> None:
     if not type(model).__name__.endswith("ForSequenceClassification") and not hasattr(model, "classifier"):
         raise ClareError(f"{name} is a {type(model).__name__}, not a text classifier")
-    if model.config.num_labels < 2 or model.config.problem_type in ("regression", "multi_label_classification"):
+    problem = model.config.problem_type
+    if problem == "regression" or (problem == "multi_label_classification" and model.config.num_labels > 1):
         raise ClareError(f"{name} does not choose one of two or more classes")
     *_, last = (part for part in model.modules() if isinstance(part, nn.Linear))
     # A new head's bias starts at exactly zero, and one step of training moves it.
@@ -37,12 +39,24 @@ def _check_head(name: str, model: Any) -> None:
         raise ClareError(f"{name} has an untrained head: fine-tune it first")
 
 
+def _labels(config: Any) -> list[Any]:
+    names = [config.id2label[number] for number in range(config.num_labels)]
+    if len(names) > 1:
+        return names
+    return ["LABEL_0", "LABEL_1"] if names == ["LABEL_0"] else [f"not {names[0]}", *names]
+
+
+def class_logits(logits: Tensor) -> Tensor:
+    """One sigmoid output is the second of two classes: its logit is taken against zero."""
+    return nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
 class TransformerVictim:
     def __init__(self, name: str, model: Any, tokenizer: Any, runner: Runner, role: str = "victim") -> None:
         _check_head(name, model)
         self.name, self.tokenizer, self.runner, self.role = name, tokenizer, runner, role
         self.model = model.to(runner.device).eval()
-        self.labels: list[Any] = [model.config.id2label[number] for number in range(model.config.num_labels)]
+        self.labels = _labels(model.config)
         self.unknown_word: str = tokenizer.unk_token or ""
         self.limit = token_limit(model, tokenizer)
         self.tokenize, self.tokenize_whole = Tokenizer(tokenizer, self.limit), Tokenizer(tokenizer)
@@ -52,6 +66,11 @@ class TransformerVictim:
 
     @classmethod
     def load(cls, name: str, runner: Runner, role: str = "victim") -> "TransformerVictim":
+        if is_adapter(name):
+            model, tokenizer, fingerprint = load_adapter(name)
+            victim = cls(name, model, tokenizer, runner, role)
+            victim.fingerprint = fingerprint
+            return victim
         model = load_model("AutoModelForSequenceClassification", name, dtype="auto")
         return cls(name, model, load_tokenizer(name), runner, role)
 
@@ -72,8 +91,8 @@ class TransformerVictim:
     def _probabilities(self, texts: Sequence[Any], logits: Callable[[Batch], Tensor]) -> Callable[[], list[Any]]:
         # A model with no padding token can only read one text at a time.
         weight = self.runner.token_budget if self.model.config.pad_token_id is None else 1
-        probabilities = self.runner.run(self.role, logits, self.tokenize(texts), weight).float().softmax(dim=1)
-        wait = self.runner.fetch(probabilities)
+        outputs = self.runner.run(self.role, logits, self.tokenize(texts), weight)
+        wait = self.runner.fetch(class_logits(outputs.float()).softmax(dim=1))
 
         def finish() -> list[Any]:
             if not (answers := wait()).isfinite().all():

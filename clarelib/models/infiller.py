@@ -1,6 +1,7 @@
 """The masked language model that fills CLARE's masks, and the one that BERT-Attack reads unmasked."""
 
 import heapq
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clarelib.english import is_known_word, is_whole_word
+from clarelib.english import is_whole_word
 from clarelib.errors import ClareError
 from clarelib.models import packed
 from clarelib.models.loading import load_model, load_tokenizer
@@ -102,30 +103,34 @@ class Substituter(Infiller):
     """BERT-Attack's candidates. Piece combinations are cut to a beam at every piece, so long words cost no more."""
 
     role = "substituter"
-    TOP_K, MAX_PIECES, BEAM = 48, 4, 64
+    TOP_K, MAX_PIECES, BEAM = 48, 12, 64
 
     def substitute(self, places: Sequence[tuple[str, str, str, int]]) -> list[list[str]]:
-        """For each (left, word, right, top_k): the words that could stand there, the best first."""
+        """For each (left, word, right, top_k): what could stand there, the best first."""
         return [self._substitutes(left, word, right, min(top_k, self.TOP_K)) for left, word, right, top_k in places]
 
     def _substitutes(self, left: str, word: str, right: str, top_k: int) -> list[str]:
         before, middle, after = self.tokenize([left, word, right])
-        pieces = middle.ids[: self.MAX_PIECES]
-        if not pieces:
+        pieces = middle.ids
+        if not 0 < len(pieces) <= self.MAX_PIECES:
             return []
         predictions = self._predict([self._around(before, pieces, after, i) for i in range(len(pieces))], top_k)()
+        if len(pieces) == 1:
+            return [self.pieces[token] for token, _ in predictions[0] if is_whole_word(self.pieces[token])]
         beam: list[tuple[float, tuple[int, ...]]] = [(1.0, ())]
-        for place, options in enumerate(predictions):
-            fitting = [(token, p) for token, p in options if self.pieces[token].startswith(CONTINUATION) == (place > 0)]
+        for old, options in zip(pieces, predictions, strict=True):
+            # A combination keeps the word's shape, so that it is one word too: a hyphen stays, and a ## piece follows.
+            fitting = [(token, p) for token, p in options if self._shape(token) == self._shape(old)] or [(old, 1.0)]
             beam = heapq.nlargest(self.BEAM, ((q * p, (*ids, token)) for q, ids in beam for token, p in fitting))
-        spelt = {ids: "".join(self.pieces[token].removeprefix(CONTINUATION) for token in ids) for _, ids in beam}
-        ranked = [ids for ids, spelling in spelt.items() if is_whole_word(spelling)]
-        # Pieces combine freely into strings such as "iturers", so a combination must be in the lexicon.
-        ranked = [ids for ids in ranked if len(ids) == 1 or is_known_word(spelt[ids])]
-        if len(pieces) > 1 and ranked:
-            losses = self.runner.run(self.role, self._loss, [Tokens(ids) for ids in ranked], weight=4).tolist()
-            ranked = [ids for _, ids in sorted(zip(losses, ranked, strict=True))]
-        return [spelt[ids] for ids in ranked[:top_k]]
+        combinations = [ids for _, ids in beam if self.tokenizer.unk_token_id not in ids]
+        if not combinations:
+            return []
+        losses = self.runner.run(self.role, self._loss, list(map(Tokens, combinations)), weight=4).tolist()
+        ranked = sorted(zip(losses, combinations, strict=True))[:top_k]
+        return ["".join(self.pieces[token].removeprefix(CONTINUATION) for token in ids) for _, ids in ranked]
+
+    def _shape(self, token: int) -> str:
+        return re.sub(r"[A-Za-z0-9]+", "a", self.pieces[token])
 
     def _loss(self, batch: Batch) -> Tensor:
         ids = batch.pad(batch.ids)

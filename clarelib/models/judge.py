@@ -19,6 +19,10 @@ class Judge:
             raise ClareError(f"{name} cannot be a judge: it has no label named contradiction")
         self.label = labels.index("contradiction")
 
+    @property
+    def fingerprint(self) -> str:
+        return self.model.fingerprint
+
     def doubt(self, changes: Sequence[Change]) -> list[float]:
         """From 0 to 1, that each change alters the true label.
 

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import warnings
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -11,22 +10,24 @@ import numpy as np
 import pandas as pd
 
 from clarelib.digest import file_digest
+from clarelib.downloads import COUNTER_FITTING
 from clarelib.errors import ClareError, one_line
 
 MAX_NEIGHBOURS, LEAST_COSINE = 50, 0.5
 DEMO_TABLE = Path(str(files("clarelib") / "resources" / "demo_synonyms.tsv"))
+LOCAL_TABLE = "counter_fitted/neighbours_wide.tsv.gz"
 
 
 def _find(name: str) -> Path:
-    if name == "auto" and (folder := os.environ.get("CLARE_DATA")):
-        return Path(folder) / "counter_fitted" / "neighbours.tsv.gz"
-    if name == "auto":
-        warnings.warn(
-            "TextFooler is using the demo's small synonym table, which makes it much weaker than published; "
-            "give `synonyms` the path of the counter-fitted vectors",
-            stacklevel=2,
-        )
-    return DEMO_TABLE if name in ("auto", "demo") else Path(name)
+    if name != "auto":
+        return DEMO_TABLE if name == "demo" else Path(name)
+    if (folder := os.environ.get("CLARE_DATA")) and (table := Path(folder) / LOCAL_TABLE).is_file():
+        return table
+    advice = (
+        "TextFooler needs these vectors: download and unzip them elsewhere, and give the .txt file as `synonyms` "
+        f"(--synonyms), or put a table of neighbours at $CLARE_DATA/{LOCAL_TABLE}"
+    )
+    return COUNTER_FITTING.fetch("word_vectors/counter-fitted-vectors.txt.zip", advice, unzip=True)
 
 
 class Synonyms:

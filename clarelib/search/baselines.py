@@ -9,7 +9,7 @@ from clarelib.search.clare import Mask
 from clarelib.search.target import Probabilities, Target, top_class
 from clarelib.text import Edit
 
-LANGUAGE_MODEL_KEEPS = 0.2
+LANGUAGE_MODEL_KEEPS_ONE_IN = 5
 BERT_ATTACK_MAX_MODIFIED = 0.4
 TAGGING_CONTEXT = 4
 
@@ -52,11 +52,10 @@ def _replace_greedily(target: Target, propose: Propose, max_modified: float = ma
     return None
 
 
-def _filtered(target: Target, mask: Mask, words: Sequence[str]) -> Steps[list[Edit]]:
+def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit]:
     old = target.text.words[mask.position]
     cased = dict.fromkeys(english.cased_like(old, word) for word in words if word.lower() != old.lower())
-    [edits] = yield from target.similar([(mask.position, [mask.filled(w) for w in cased if target.may_write(w)])])
-    return edits
+    return [mask.filled(word) for word in cased if target.may_write(word)]
 
 
 def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
@@ -71,7 +70,9 @@ def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
 
     [neighbours] = yield Request("synonyms", [words[position].lower()])
     wanted = part_of_speech(words[position])
-    edits = yield from _filtered(target, mask, [word for word in neighbours if part_of_speech(word) == wanted])
+    edits = _replacements(target, mask, [word for word in neighbours if part_of_speech(word) == wanted])
+    # TextFooler does not filter a text that is shorter than its window.
+    [edits] = yield from target.similar([(position, edits)], filtered=len(words) >= target.settings.window)
     cosines = yield Request("compare", target.windows(position, edits))
     return [edit for _, edit in sorted(zip((-cosine for cosine in cosines), edits, strict=True))]
 
@@ -81,14 +82,16 @@ def _fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     if len(edits) < 2:
         return edits
     losses = yield Request("loss", [edited for _, edited in target.windows(mask.position, edits)])
-    best = sorted(zip(losses, edits, strict=True))[: math.ceil(LANGUAGE_MODEL_KEEPS * len(edits))]
+    best = sorted(zip(losses, edits, strict=True))[: math.ceil(len(edits) / LANGUAGE_MODEL_KEEPS_ONE_IN)]
     return [edit for edit in edits if any(edit == kept for _, kept in best)]
 
 
 def _bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
     left, right = mask.context(target.text.string)
     [words] = yield Request("substitute", [(left, target.text.words[mask.position], right, target.settings.top_k)])
-    return (yield from _filtered(target, mask, [word for word in words if not english.is_stop_word(word)]))
+    edits = _replacements(target, mask, [word for word in words if not english.is_stop_word(word)])
+    [edits] = yield from target.similar([(mask.position, edits)])
+    return edits
 
 
 def textfooler(target: Target) -> Steps[list[Edit] | None]:

@@ -122,10 +122,10 @@ class Target:
         return pairs
 
     def similar(
-        self, groups: Sequence[tuple[int, Sequence[Edit]]], made: Sequence[Edit] = ()
+        self, groups: Sequence[tuple[int, Sequence[Edit]]], made: Sequence[Edit] = (), filtered: bool = True
     ) -> Steps[list[list[Edit]]]:
         """Of each position's edits, which are of one kind, those that pass the similarity filter."""
-        limits = [self.settings.least_cosine(edits[0].kind) if edits else None for _, edits in groups]
+        limits = [self.settings.least_cosine(edits[0].kind) if edits and filtered else None for _, edits in groups]
         pairs = [
             pair
             for (position, edits), limit in zip(groups, limits, strict=True)

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from clarelib.downloads import CLARE_AUTHORS
 from clarelib.errors import ClareError, one_line
+from clarelib.study import escapes
 from clarelib.text import split_words
 
 MAX_SAMPLE_WORDS = 100
@@ -20,11 +23,13 @@ MAX_SAMPLE_WORDS = 100
 class Source:
     title: str
     labels: tuple[str, ...]  # in the hub's order
+    train_size: int = 0  # of the official training split
     hub: tuple[str, ...] = ()
     columns: tuple[str, ...] = ("text",)
     test_split: str = "test"
     uniform_rows: int | None = None  # in CLARE_DATA, the leading training rows that are written as the test rows are
     preset: str | None = None  # whose settings it is attacked with, if not its own
+    unescape: Callable[[str], str] = str
 
 
 _SENTIMENT = ("negative", "positive")
@@ -36,21 +41,34 @@ _ONTOLOGY = (
 _GLUE = "nyu-mll/glue"
 
 SOURCES = {
-    "ag_news": Source("AG News", _TOPICS, ("fancyzhx/ag_news",), uniform_rows=18_702),
-    "yelp": Source("Yelp", _SENTIMENT, ("fancyzhx/yelp_polarity",)),
+    "ag_news": Source(
+        "AG News", _TOPICS, 120_000, ("fancyzhx/ag_news",), uniform_rows=18_702, unescape=escapes.ag_news,
+    ),
+    "yelp": Source("Yelp", _SENTIMENT, 560_000, ("fancyzhx/yelp_polarity",), unescape=escapes.yelp),
     "mnli": Source(
-        "MNLI", ("entailment", "neutral", "contradiction"), (_GLUE, "mnli"), ("premise", "hypothesis"),
+        "MNLI", ("entailment", "neutral", "contradiction"), 392_702, (_GLUE, "mnli"), ("premise", "hypothesis"),
         "validation_matched", 39_347,
     ),
-    "qnli": Source("QNLI", ("entailment", "not_entailment"), (_GLUE, "qnli"), ("question", "sentence"), "validation"),
-    "dbpedia": Source("DBpedia", _ONTOLOGY, ("fancyzhx/dbpedia_14",), ("content",), uniform_rows=9_861),
-    "sst2": Source("SST-2", _SENTIMENT, (_GLUE, "sst2"), ("sentence",), "validation"),
-    "mrpc": Source("MRPC", ("not_equivalent", "equivalent"), (_GLUE, "mrpc"), ("sentence1", "sentence2")),
-    "qqp": Source("QQP", ("not_duplicate", "duplicate"), (_GLUE, "qqp"), ("question1", "question2"), "validation"),
+    "qnli": Source(
+        "QNLI", ("entailment", "not_entailment"), 104_743, (_GLUE, "qnli"), ("question", "sentence"), "validation",
+    ),
+    "dbpedia": Source("DBpedia", _ONTOLOGY, 560_000, ("fancyzhx/dbpedia_14",), ("content",), uniform_rows=9_861),
+    "sst2": Source("SST-2", _SENTIMENT, 67_349, (_GLUE, "sst2"), ("sentence",), "validation"),
+    "mrpc": Source("MRPC", ("not_equivalent", "equivalent"), 3_668, (_GLUE, "mrpc"), ("sentence1", "sentence2")),
+    "qqp": Source(
+        "QQP", ("not_duplicate", "duplicate"), 363_846, (_GLUE, "qqp"), ("question1", "question2"), "validation",
+    ),
     "demo_topics": Source("Demo topics", _TOPICS, preset="ag_news"),
     "demo_reviews": Source("Demo reviews", _SENTIMENT, preset="sst2"),
     "demo_pairs": Source("Demo pairs", ("not_duplicate", "duplicate"), preset="qqp"),
 }  # fmt: skip
+# The file of each of the authors' samples, and the labels in the order of its numbers.
+_AUTHORS_SAMPLES = {
+    "ag_news": ("ag", _TOPICS),
+    "yelp": ("yelp", _SENTIMENT),
+    "mnli": ("mnli", ("contradiction", "entailment", "neutral")),
+    "qnli": ("qnli", ("entailment", "not_entailment")),
+}
 
 
 def source(name: str) -> Source:
@@ -69,11 +87,15 @@ def _load(name: str, split: str, folder: str | None) -> pd.DataFrame:
     if not source(name).hub:
         rows = _read_tsv(Path(str(files("clarelib") / "resources" / f"{name}.tsv")))
         return rows[rows.split == split].drop(columns="split").reset_index(drop=True)
-    if folder:
-        return _read_tsv(Path(folder) / name / f"{split}.tsv.gz")
-    if split == "paper_eval":
-        raise ClareError("the authors' samples are not on the hub: set CLARE_DATA to a folder that holds them")
-    return _from_hub(source(name), split)
+    local = Path(folder or "") / name / f"{split}.tsv.gz"
+    if split == "paper_eval" and not (folder and local.is_file()):
+        return _authors_sample(name)
+    return _read_tsv(local) if folder else _from_hub(name, split, source(name).unescape)
+
+
+def as_first_released(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows from the hub as clarelib once misread their escapes. The exports of that time hold hashes of these."""
+    return _from_hub(**rows.attrs["hub"], unescape=escapes.first_release) if "hub" in rows.attrs else rows
 
 
 def _read_tsv(path: Path) -> pd.DataFrame:
@@ -82,23 +104,37 @@ def _read_tsv(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False, dtype=str)
 
 
-def _from_hub(wanted: Source, split: str) -> pd.DataFrame:
+def _authors_sample(name: str) -> pd.DataFrame:
+    if name not in _AUTHORS_SAMPLES:
+        raise ClareError(f"the authors published no sample of {name}, only of {', '.join(_AUTHORS_SAMPLES)}")
+    file, labels = _AUTHORS_SAMPLES[name]
+    path = CLARE_AUTHORS.fetch(f"data/{file}.tsv", f"a copy may be put at $CLARE_DATA/{name}/paper_eval.tsv.gz")
+    rows = _read_tsv(path).reindex(columns=["label", "text1", "text2"]).fillna("")
+    if not rows.label.isin([str(number) for number in range(len(labels))]).all():
+        raise ClareError(f"{path} is not the authors' sample; delete it, and it is fetched again")
+    return _table(rows.label.astype(int), labels, rows.text1, rows.text2)
+
+
+def _table(numbers: pd.Series, labels: tuple[str, ...], *texts: pd.Series) -> pd.DataFrame:
+    text, *pair = (column.str.split().str.join(" ") for column in texts)
+    return pd.DataFrame(
+        {"label": numbers.map(dict(enumerate(labels))), "text": text, "text_pair": pair[0] if pair else ""}
+    )
+
+
+def _from_hub(name: str, split: str, unescape: Callable[[str], str]) -> pd.DataFrame:
     import datasets
 
+    wanted = source(name)
     try:
         rows = datasets.load_dataset(*wanted.hub, split=wanted.test_split if split == "test" else split).to_pandas()
     except OSError as error:
         raise ClareError(
             f"cannot load {wanted.hub[0]} ({one_line(error)}); CLARE_DATA may name a local copy"
         ) from error
-    # AG News and Yelp spell line breaks and quotes with backslashes.
-    texts = [
-        rows[column].str.replace('\\"', '"').str.replace("\\$", "$").str.replace("\\n", " ").str.replace("\\", " ")
-        for column in wanted.columns
-    ]
-    text, *pair = (column.str.split().str.join(" ") for column in texts)
-    labels = rows["label"].map(dict(enumerate(wanted.labels)))
-    return pd.DataFrame({"label": labels, "text": text, "text_pair": pair[0] if pair else ""})
+    table = _table(rows["label"], wanted.labels, *(rows[column].map(unescape) for column in wanted.columns))
+    table.attrs["hub"] = {"name": name, "split": split}
+    return table
 
 
 def training_rows(name: str, size: int | None, validation_size: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -13,6 +13,7 @@ from clarelib.digest import digest
 from clarelib.errors import ClareError
 from clarelib.records import FORMAT, manifest_path, read_manifest, write_whole
 from clarelib.results import Result, Results
+from clarelib.study import datasets
 from clarelib.text import Edit, apply
 
 # The fields of a result that an export holds unchanged.
@@ -21,6 +22,10 @@ KEPT_FIELDS = ("index", "status", "reason", "attacked", "label", "predicted", "q
 
 def row_hash(text: str, text_pair: str | None) -> str:
     return digest([text, text_pair or None])
+
+
+def _by_hash(data: pd.DataFrame) -> dict[str, tuple[str, str | None]]:
+    return {row_hash(text, pair): (text, pair or None) for text, pair in zip(data.text, data.text_pair, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,12 @@ class Run:
             }
         ).astype(float)
 
+    def capped(self, max_edits: int) -> pd.DataFrame:
+        """The scores if a success of more edits had failed. A search that only adds edits would score just so."""
+        within = self.scores.Edits <= max_edits
+        rates = {name: self.scores[name].where(within, 0.0) for name in ("A-rate", "Valid A-rate")}
+        return self.scores.drop(columns="Queries").where(within, axis=0).assign(**rates)
+
     @property
     def edits(self) -> pd.DataFrame:
         edits = [{"index": row["index"], **edit} for row in self.rows for edit in row["edits"]]
@@ -66,9 +77,9 @@ class Run:
 
     def with_text(self, data: pd.DataFrame) -> Results:
         """The full results, their text found again by hash."""
-        texts = {
-            row_hash(text, pair): (text, pair or None) for text, pair in zip(data.text, data.text_pair, strict=True)
-        }
+        texts = _by_hash(data)
+        if any(row["hash"] not in texts for row in self.rows):
+            texts |= _by_hash(datasets.as_first_released(data))
         results = Results()
         for row in self.rows:
             if row["hash"] not in texts:

@@ -14,7 +14,8 @@ from clarelib.files import read_records
 from clarelib.records import write_whole
 from clarelib.report import render
 from clarelib.results import Result
-from clarelib.study.statistics import Interval, estimate
+from clarelib.study import statistics
+from clarelib.study.statistics import Interval
 
 JUDGES, MAX_ROWS, ITEMS_A_FORM = 5, 300, 25
 METHODS = ("clare", "textfooler")
@@ -108,7 +109,7 @@ def share(answers: Sequence[dict[str, Any]], question: str, answer: str, less: s
     if asked.empty:
         return None
     by_item = (100.0 * (asked.answer == answer) - 100.0 * (asked.answer == less)).groupby(asked.row)
-    return estimate(by_item.mean(), weights=by_item.size())
+    return statistics.share(by_item.mean(), by_item.size(), -100 if less else 0)
 
 
 def table(answers: Sequence[dict[str, Any]]) -> pd.DataFrame:

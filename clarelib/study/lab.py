@@ -1,8 +1,7 @@
 """The side of a study that computes: trains its victims, runs its attacks, and measures them."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from clarelib.cluster import start_cluster
-from clarelib.digest import digest
 from clarelib.engine import DEFAULT_MODELS, Engine
+from clarelib.errors import ClareError
+from clarelib.identity import records_name
 from clarelib.inputs import read_examples
 from clarelib.models import hardware
 from clarelib.records import read_manifest
@@ -23,8 +23,8 @@ from clarelib.study import datasets
 from clarelib.study.exports import Run
 from clarelib.study.grammar import Grammar
 from clarelib.study.metrics import Metrics
-from clarelib.study.plans import Plan, Victim
-from clarelib.study.profiles import Profile
+from clarelib.study.plans import Plan, Victim, victim_title
+from clarelib.study.profiles import Profile, checkout
 from clarelib.study.training import TEXTCNN, Recipe, train, victim_inputs
 
 # Large enough that the ablations and threshold sweeps of a data set find each other's answers.
@@ -62,15 +62,37 @@ class Lab:
             self._checkpoints[victim] = train(Recipe(**values), rows, validation, labels, root, self.profile.device)
         return self._checkpoints[victim]
 
+    def _named(self, victim: Victim) -> dict[str, Any]:
+        """The profile's entry for a victim that is already trained, or nothing."""
+        return self.profile.trained_victims.get(victim.dataset, {}) if victim == Victim(victim.dataset) else {}
+
+    def model(self, victim: Victim) -> str:
+        """Its name on the hub, or its folder. It is trained if need be."""
+        if name := self._named(victim).get("model"):
+            return str(checkout() / name) if (checkout() / name).is_dir() else str(name)
+        return str(self.checkpoint(victim))
+
+    def training(self, victim: Victim) -> dict[str, Any]:
+        """What is known of its training. Of another's model, that is only its name."""
+        log = Path(self.model(victim)) / "training.json"
+        known = json.loads(log.read_bytes()) if log.is_file() else {"recipe": {"base": self._named(victim)["model"]}}
+        return {key: known.get(key) for key in ("recipe", "train_rows", "steps", "validation")}
+
     def engine_options(self) -> dict[str, Any]:
         names = ("device", "precision", "encoder", "language_model", "synonyms")
         return {name: getattr(self.profile, name) for name in names}
 
     def engine(self, victim: Victim, infiller: str | None = None) -> Engine:
         """Only the latest victim stays in memory. Answers that do not depend on it are kept for the next."""
-        folder, infiller = self.checkpoint(victim), infiller or DEFAULT_MODELS["infiller"]
+        model, infiller = self.model(victim), infiller or DEFAULT_MODELS["infiller"]
         if self._engine is None or self._engine[0] != victim:
-            engine = Engine(str(folder), cache_size=CACHE_SIZE, **self.engine_options())
+            classes, labels = self._named(victim).get("classes"), datasets.source(victim.dataset).labels
+            engine = Engine(model, class_names=classes, cache_size=CACHE_SIZE, **self.engine_options())
+            if set(engine.victim.labels) != set(labels):
+                raise ClareError(
+                    f"the classes of {model} are {engine.victim.labels}; in trained_victims, `classes` must list those "
+                    f"of {victim.dataset} ({', '.join(labels)}) in the order of the model's outputs"
+                )
             if self._engine and self._engine[0].dataset == victim.dataset:
                 engine.services["compare"].cache = self._engine[1].services["compare"].cache
                 if self._engine[1].models["infiller"] == engine.models["infiller"]:
@@ -87,53 +109,52 @@ class Lab:
 
     def settings(self, plan: Plan) -> Settings:
         changes = {"seed": self.profile.seed, **self.profile.settings, **plan.settings}
-        return make_settings(datasets.source(plan.dataset).preset or plan.dataset, **changes)
+        return make_settings(datasets.source(plan.dataset).preset or plan.dataset, plan.method, **changes)
 
     def describe(self, victim: Victim) -> dict[str, Any]:
         """How it was trained, and which of the seeded test rows it gets right."""
         profile, test = self.profile, datasets.load(victim.dataset, "test")
         rows = test.sample(frac=1, random_state=profile.seed).iloc[: profile.n_accuracy]
-        engine, training = self.engine(victim), json.loads((self.checkpoint(victim) / "training.json").read_bytes())
+        engine, words = self.engine(victim), list(map(datasets.word_count, rows.text, rows.text_pair))
         predicted = [engine.victim.labels[top_class(p)] for p in engine.ask("confirm", victim_inputs(rows))]
         return {
-            **{key: training[key] for key in ("recipe", "labels", "train_rows", "steps", "validation")},
+            **self.training(victim),
+            "labels": engine.victim.labels,
             "fingerprint": engine.victim.fingerprint,
             "augment_method": None if victim.extra == "none" else profile.augment_method,
             "test_rows": len(test),
-            "mean_words": sum(map(datasets.word_count, rows.text, rows.text_pair)) / len(rows),
+            "mean_words": sum(words) / len(rows),
             "majority": float(rows.label.value_counts(normalize=True).max()),
             "correct": "".join(str(int(right)) for right in rows.label == predicted),
+            "short": "".join(str(int(count <= datasets.MAX_SAMPLE_WORDS)) for count in words),
         }
 
     def attack(self, plan: Plan, rows: pd.DataFrame) -> tuple[Results, Path]:
         """Plans with one identity and the same first rows share their records, whichever notebook made them."""
         profile, settings, examples = self.profile, self.settings(plan), read_examples(rows)
         engine = self.engine(plan.target, plan.infiller)
-        options: dict[str, Any] = self.engine_options() | {"infiller": engine.models["infiller"]}
+        options = self.engine_options() | {"infiller": engine.models["infiller"], "class_names": engine.victim.labels}
         if plan.precision not in (None, engine.runner.precision):
             options["precision"] = plan.precision
             engine = Engine(engine.victim.name, **options)
         workers = start_cluster(profile.workers, profile.ray_address, engine.victim.name, options)
         with workers if profile.workers or profile.ray_address else nullcontext(engine) as attacker:
-            identity = attacker.identity(plan.method, settings) | {"victim": None}
-            key = digest([identity, examples.texts[0], examples.pairs[0]])
-            out = self.work / plan.dataset / f"{plan.method}-{key}.jsonl"
+            first_row, classes = (examples.texts[0], examples.pairs[0]), self._named(plan.target).get("classes", ())
+            out = (
+                self.work / plan.dataset / records_name(attacker.identity(plan.method, settings), *first_row, *classes)
+            )
             return run_attack(attacker, examples, plan.method, settings, out), out
 
-    @contextmanager
-    def metrics(self) -> Iterator[Metrics]:
-        with Grammar() as grammar:
-            yield Metrics(self.profile.language_model, self.profile.sim_encoder, self.profile.device, grammar)
-
-    def run(self, plan: Plan, rows: pd.DataFrame, metrics: Metrics, earlier: Run | None) -> Run:
+    def run(self, plan: Plan, rows: pd.DataFrame, grammar: Grammar, earlier: Run | None) -> Run:
         results, path = self.attack(plan, rows)
-        recorded = read_manifest(path)
-        base = json.loads((self.checkpoint(plan.target) / "training.json").read_bytes())["recipe"]["base"]
+        profile, recorded = self.profile, read_manifest(path)
+        fingerprint = recorded["identity"]["victim_fingerprint"]
+        metrics = Metrics(profile.language_model, profile.sim_encoder, profile.device, grammar, fingerprint)
         measured = metrics.rows(
             results, earlier.rows if earlier and earlier.manifest["metrics"] == metrics.models else ()
         )
         manifest = {
-            "identity": recorded["identity"] | {"victim": base},
+            "identity": recorded["identity"] | {"victim": victim_title(self.training(plan.target)["recipe"])},
             "noted": recorded["noted"],
             "split": self.profile.split,
             "metrics": metrics.models,

@@ -46,9 +46,12 @@ def without_text(result: Result) -> dict[str, Any]:
 class Metrics:
     """Always in fp32, whatever the precision of the attack."""
 
-    def __init__(self, language_model: str, sim_encoder: str, device: str, grammar: Grammar) -> None:
-        self.models = {"language_model": language_model, "encoder": sim_encoder, "judge": SCORING_JUDGE}
+    def __init__(
+        self, language_model: str, sim_encoder: str, device: str, grammar: Grammar, victim_fingerprint: str = ""
+    ) -> None:
         self.runner, self.grammar = engine.shared_runner(device, "fp32"), grammar
+        judge = engine.load_judge(SCORING_JUDGE, victim_fingerprint, self.runner)
+        self.models = {"language_model": language_model, "encoder": sim_encoder, "judge": judge.name}
 
     def _model(self, role: str) -> Any:
         return engine.load(role, self.models[role], self.runner)

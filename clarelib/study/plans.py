@@ -50,5 +50,9 @@ class Plan:
         return self.victim or Victim(self.dataset)
 
 
+def victim_title(recipe: Mapping[str, Any]) -> str:
+    return str(recipe["base"]) + " with LoRA" * ("lora_rank" in recipe)
+
+
 def file_name(title: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")

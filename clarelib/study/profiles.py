@@ -1,7 +1,7 @@
 """A profile: the data, models and sizes that the notebooks run with."""
 
 import difflib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class Profile:
     settings: dict[str, Any]
     random_words: int
     sweep: list[float]
+    trained_victims: dict[str, dict[str, Any]] = field(default_factory=dict)
     device: str = "auto"
     precision: str = "auto"
     workers: int | None = None
@@ -53,15 +54,19 @@ class Profile:
     textattack_python: str | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if "list[str]" in str(field.type) and isinstance(value, str):
-                object.__setattr__(self, field.name, value.split(","))
-            is_size = field.name.startswith("n_") and not isinstance(value, dict)
-            if is_size and not (value is None and "None" in str(field.type)) and (type(value) is not int or value < 1):
-                raise ClareError(f"{field.name} must be a whole number of at least 1, not {value!r}")
+        for key in fields(self):
+            value = getattr(self, key.name)
+            if "list[str]" in str(key.type) and isinstance(value, str):
+                object.__setattr__(self, key.name, value.split(","))
+            is_size = key.name.startswith("n_") and not isinstance(value, dict)
+            if is_size and not (value is None and "None" in str(key.type)) and (type(value) is not int or value < 1):
+                raise ClareError(f"{key.name} must be a whole number of at least 1, not {value!r}")
         chosen = [*self.beyond_datasets, self.focus, self.precision_dataset, *self.victim_changes, *(self.only or [])]
         for name in self.datasets + chosen:
+            source(name)
+        for name, victim in dict(self.trained_victims).items():
+            if not isinstance(victim, dict) or not {"model"} <= victim.keys() <= {"model", "classes"}:
+                raise ClareError(f"trained_victims must give {name} a model, and may give its classes, not {victim!r}")
             source(name)
 
     @property
@@ -72,7 +77,7 @@ class Profile:
         return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train
 
 
-FIELDS = [field.name for field in fields(Profile)]
+FIELDS = [key.name for key in fields(Profile)]
 
 
 def check_names(names: Any, allowed: list[str]) -> None:
@@ -95,7 +100,11 @@ def load_profile(name: str, **changes: Any) -> Profile:
     if not path.is_file():
         raise ClareError(f"there is no profile {name!r}; choose demo, cpu, paper or the path of a YAML file")
     try:
-        values = dict(yaml.safe_load(path.read_bytes())) | changes
+        # Whoever changes how victims are trained wants them trained.
+        retrain: dict[str, Any] = (
+            {"trained_victims": {}} if changes.keys() & {"victim", "victim_changes", "n_train"} else {}
+        )
+        values = dict(yaml.safe_load(path.read_bytes())) | retrain | changes
         check_names(values, FIELDS)
         return Profile(**values)
     except (yaml.YAMLError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Bootstrap intervals over rows, and the verdict that an interval gives on a claim."""
+"""Estimates with 95% intervals: Wilson's for a rate, and a bootstrap over rows for a mean."""
 
 import math
 import warnings
@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from clarelib.study.exports import Run
 
 RESAMPLES = 10_000
-LEAST_ROWS = 10  # below this, a bootstrap interval is too often a single point to decide anything
+Z = float(stats.norm.ppf(0.975))
+RATES = ("A-rate", "Valid A-rate", "Accepted", "Accuracy")  # columns in which each row is 0 or 100
 
 
 class Interval(NamedTuple):
-    """An estimate with its 95% percentile interval, from `rows` rows."""
+    """An estimate with its 95% interval, from `rows` rows."""
 
     value: float
     low: float
@@ -27,10 +29,10 @@ class Interval(NamedTuple):
             return "none"
         value, low, high = (f"{round(number, digits) + 0.0:,.{digits}f}" for number in self[:3])
         # Every resample of one row is that row, which would read as certainty.
-        return value if self.rows == 1 else f"{value} [{low}, {high}]"
+        return value if self.rows == 1 and low == high else f"{value} [{low}, {high}]"
 
 
-def _means(values: Any, weights: Any) -> Any:
+def _means(values: Any, weights: Any = None) -> Any:
     """The weighted mean, blanks left out: first of the rows as they are, then of each resample."""
     values, rng = np.asarray(values, dtype=float), np.random.default_rng(0)
     weights = np.where(np.isnan(values), 0.0, 1.0 if weights is None else np.asarray(weights, dtype=float))
@@ -47,40 +49,60 @@ def _interval(means: Any, rows: int) -> Interval:
     return Interval(float(means[0]), float(low), float(high), rows)
 
 
-def _metric(values: pd.Series, weights: Any = None) -> Any:
+def _metric(values: pd.Series) -> Any:
     """Perplexity is the exponential of the mean loss, as in the authors' code."""
-    return np.exp(_means(values, weights)) if values.name == "PPL" else _means(values, weights)
+    return np.exp(_means(values)) if values.name == "PPL" else _means(values)
 
 
-def estimate(values: pd.Series, weights: Any = None) -> Interval:
-    return _interval(_metric(values, weights), int(values.count()))
+def _wilson(values: pd.Series) -> Interval:
+    hits, rows = round(values.sum() / 100), int(values.count())
+    low, high = stats.binomtest(hits, rows).proportion_ci(method="wilson")
+    return Interval(100 * hits / rows, 100 * float(low), 100 * float(high), rows)
+
+
+def estimate(values: pd.Series) -> Interval:
+    if values.name in RATES and values.count():
+        return _wilson(values)
+    return _interval(_metric(values), int(values.count()))
+
+
+def point_estimates(scores: pd.DataFrame) -> pd.Series:
+    """Each metric's value, without the cost of an interval."""
+    means = scores.mean()
+    means["PPL"] = math.exp(means["PPL"])
+    return means
+
+
+def share(percentages: pd.Series, sizes: Any, least: float = 0) -> Interval:
+    """A rate over things that come in groups, such as a row's edits. `least` is -100 for a difference of rates."""
+    interval = _interval(_means(percentages, sizes), len(percentages))
+    if not math.isclose(interval.low, interval.high):
+        return interval
+    # Groups that all agree show no spread, which is not to say that there is none.
+    reach = 100 - _wilson(pd.Series(100, percentages.index)).low
+    return interval._replace(low=max(least, interval.value - reach), high=min(100, interval.value + reach))
 
 
 def difference(first: pd.Series, second: pd.Series) -> Interval:
-    """The first mean less the second, paired on the rows that both have."""
+    """The first mean less the second, in the rows that both have. Each mean leaves out its own blanks."""
     first, second = first.align(second, join="inner")
-    return _interval(_metric(first) - _metric(second), int(min(first.count(), second.count())))
+    rows = int(min(first.count(), second.count()))
+    if first.name not in RATES or not 0 < rows == len(first):
+        return _interval(_metric(first) - _metric(second), rows)
+    # Agresti and Min (2005): half a row is added to each of the four outcomes of a pair.
+    gained, lost, total = (first > second).sum() + 0.5, (first < second).sum() + 0.5, rows + 2
+    middle, half = (
+        100 * (gained - lost) / total,
+        100 * Z * math.sqrt(gained + lost - (gained - lost) ** 2 / total) / total,
+    )
+    return Interval(float((first - second).mean()), max(-100, middle - half), min(100, middle + half), rows)
+
+
+def common_difference(first: pd.Series, second: pd.Series) -> Interval:
+    """The same on the rows where neither is blank: for a metric of quality, the rows that both runs break."""
+    return difference(first.dropna(), second.dropna())
 
 
 def broken_by_all(runs: Iterable[Run]) -> list[int]:
     broken = [{row["index"] for row in run.rows if row["status"] == "success"} for run in runs]
     return sorted(set.intersection(*broken)) if broken else []
-
-
-def verdict(interval: Interval | None, above: float = -math.inf, below: float = math.inf) -> str:
-    """On the claim that the true value lies between `above` and `below`."""
-    if interval is None:
-        return "untested"
-    if interval.rows >= LEAST_ROWS and above < interval.low and interval.high < below:
-        return "supported"
-    if interval.rows >= LEAST_ROWS and (interval.high < above or interval.low > below):
-        return "contradicted"
-    return "inconclusive"
-
-
-def overall(verdicts: Iterable[str]) -> str:
-    """A claim of several parts falls with any of them, and stands only with all."""
-    found = set(verdicts)
-    if "contradicted" in found:
-        return "contradicted"
-    return found.pop() if len(found) == 1 else "inconclusive" if found else "untested"

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from clarelib.digest import digest
+from clarelib.identity import is_outdated
 from clarelib.records import FORMAT, write_whole
 from clarelib.results import Results
 from clarelib.study import datasets
 from clarelib.study.exports import Run
+from clarelib.study.grammar import Grammar
 from clarelib.study.plans import Plan, Runs, Victim, file_name
 from clarelib.study.presentation import Figures
 from clarelib.study.profiles import FIELDS, check_names, checkout, load_profile
@@ -89,19 +91,19 @@ class Study:
         """The victim's recipe, accuracy and data, or None. It is trained if need be."""
         if not self.computes(victim.dataset):
             return self.exported_victim(victim)
-        folder = self.lab.checkpoint(victim)
-        key = [folder.name, self.lab.engine(victim).victim.fingerprint, self.profile.n_accuracy, self.profile.seed]
+        loaded = self.lab.engine(victim).victim
+        key = [Path(loaded.name).name, loaded.fingerprint, loaded.labels, self.profile.n_accuracy, self.profile.seed]
         return self.measured(victim.export_name, lambda: self.lab.describe(victim), key)
 
     def run(self, plans: Iterable[Plan]) -> Runs:
         """Each plan's exported run, attacking and measuring whatever is missing."""
         plans = list(plans)
         if live := [plan for plan in plans if self.computes(plan.dataset)]:
-            with self.lab.metrics() as metrics:
+            with Grammar() as grammar:
                 for plan in live:
                     self.victim(plan.target)
                     path = self._path(plan.dataset, plan.title)
-                    self.lab.run(plan, self.rows(plan.dataset, plan.size), metrics, Run.read(path)).write(path)
+                    self.lab.run(plan, self.rows(plan.dataset, plan.size), grammar, Run.read(path)).write(path)
         return self.read((plan.dataset, plan.title) for plan in plans)
 
     def read(self, names: Iterable[tuple[str, str]]) -> Runs:
@@ -109,10 +111,15 @@ class Study:
         return {(dataset, title): self._current(dataset, title) for dataset, title in names}
 
     def _current(self, dataset: str, title: str) -> Run | None:
-        """A run against a victim that has since been trained anew is left out, so that no table mixes the two."""
-        run, victims = Run.read(self._path(dataset, title)), (self.exported / dataset / "victims").glob("*.json")
-        weights = {self.measured(f"{dataset}/victims/{path.stem}")["fingerprint"] for path in victims}
-        return run if run and run.manifest["identity"]["victim_fingerprint"] in weights else None
+        """None if its victim has been trained anew or its method corrected, so that no table mixes old and new."""
+        run = Run.read(self._path(dataset, title))
+        return run if run and self.victim_of(dataset, run) and not is_outdated(run.manifest["identity"]) else None
+
+    def victim_of(self, dataset: str, run: Run) -> Any:
+        """The exported facts of the victim that a run attacked, or None."""
+        paths = sorted((self.exported / dataset / "victims").glob("*.json"))
+        victims = (self.measured(f"{dataset}/victims/{path.stem}") for path in paths)
+        return next((v for v in victims if v["fingerprint"] == run.manifest["identity"]["victim_fingerprint"]), None)
 
     def examples(self, methods: Sequence[str]) -> tuple[str, list[Results]]:
         """A data set, and each method's results on it: the focus if its runs and text are at hand, or else the demo."""

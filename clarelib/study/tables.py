@@ -19,6 +19,8 @@ def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
     if metric == "GErr" and run.manifest["grammar_failure"]:
         return "unavailable"
     scores = run.scores if rows is None else run.scores.loc[list(rows)]
+    if metric == "Broken":
+        return str(scores.Edits.count())
     interval, digits = estimate(scores[metric]), DIGITS.get(metric, 1)
     return interval.text(digits).partition(" ")[0] if metric in ("Cosine", "Queries") else interval.text(digits)
 
@@ -44,7 +46,7 @@ def short(name: str) -> str:
 
 def correct(victim: dict[str, Any]) -> pd.Series:
     """100 for each scored test row that the victim gets right, and 0 for the others."""
-    return pd.Series([100.0 * int(mark) for mark in victim["correct"]])
+    return pd.Series([100.0 * int(mark) for mark in victim["correct"]], name="Accuracy")
 
 
 def setting(run: Run | None, name: str) -> Any:
@@ -58,7 +60,7 @@ def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware
         return "Not run."
     manifests = [run.manifest for run in found]
     facts = {
-        "Victim (fine-tuned here)": [short(m["identity"]["victim"]) for m in manifests],
+        "Victim": [short(m["identity"]["victim"]) for m in manifests],
         "Filter": [short(m["identity"]["encoder"]) for m in manifests],
         "Sim": [short(m["metrics"]["encoder"]) for m in manifests],
         "PPL": [short(m["metrics"]["language_model"]) for m in manifests],

@@ -36,6 +36,11 @@ class Recipe:
     max_tokens: int = 128
     seed: int = 0
     bf16: bool = False  # the products only: the weights stay in fp32
+    lora_rank: int | None = None  # trains and saves only an adapter of this rank on every linear layer, and the head
+
+    def stored(self) -> dict[str, Any]:
+        """An unused `lora_rank` is left out, so that a checkpoint from before it existed keeps its name."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 class _Transformer(nn.Module):
@@ -51,6 +56,9 @@ class _Transformer(nn.Module):
             id2label=dict(enumerate(labels)),
             label2id={label: number for number, label in enumerate(labels)},
         )
+        self.is_adapter = recipe.lora_rank is not None
+        if recipe.lora_rank is not None:
+            self.model = _with_adapter(self.model, recipe.lora_rank)
 
     def forward(self, texts: Sequence[Any]) -> Tensor:
         batch = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
@@ -58,9 +66,30 @@ class _Transformer(nn.Module):
         return logits
 
     def save(self, folder: Path) -> None:
-        self.tokenizer.model_max_length = TOKENS_READ
-        self.tokenizer.save_pretrained(folder)
         self.model.save_pretrained(folder)
+        if self.is_adapter:
+            self.model.config.save_pretrained(folder)  # for the names of the classes
+            (folder / "README.md").unlink()  # peft's empty model card
+        else:
+            self.tokenizer.model_max_length = TOKENS_READ
+            self.tokenizer.save_pretrained(folder)
+
+
+def _with_adapter(model: Any, rank: int) -> Any:
+    import peft
+
+    # An adapter is too small to overfit in a few epochs, and dropout takes a third of a CPU's time.
+    for part in model.modules():
+        if isinstance(part, nn.Dropout):
+            part.p = 0.0
+    config = peft.LoraConfig(task_type="SEQ_CLS", r=rank, lora_alpha=rank, target_modules="all-linear")
+    # On a CPU, the backward pass of fused attention is the slower, and peft would copy every bf16 input to fp32.
+    model.set_attn_implementation("eager")
+    adapted = peft.get_peft_model(model, config)
+    for part in adapted.modules():
+        if isinstance(part, peft.tuners.lora.LoraLayer):
+            part.cast_input_dtype_enabled = False
+    return adapted
 
 
 def victim_inputs(rows: pd.DataFrame) -> list[Any]:
@@ -95,7 +124,7 @@ def train(
 ) -> Path:
     """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went."""
     identity = {
-        "recipe": asdict(recipe),
+        "recipe": recipe.stored(),
         "labels": list(labels),
         "data": digest([part[["label", "text", "text_pair"]].to_numpy().tolist() for part in (rows, validation)]),
     }

@@ -15,15 +15,25 @@ n_retrained: 30
 n_speed: 3
 n_accuracy: 1000
 n_validation: 400
-n_train: {ag_news: 8000, yelp: 4000, mnli: 20000, qnli: 3000, dbpedia: 3000, sst2: 10000, qqp: 20000}
+n_train: {ag_news: 8000}  # for the large victim and the TextCNN
 n_augmented: 400
 
-victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-4}
+trained_victims:
+  ag_news: {model: data/victims/ag_news}
+  yelp: {model: data/victims/yelp}
+  dbpedia: {model: data/victims/dbpedia}
+  mrpc: {model: data/victims/mrpc}
+  qqp: {model: data/victims/qqp}
+  sst2: {model: distilbert/distilbert-base-uncased-finetuned-sst-2-english, classes: [negative, positive]}
+  mnli: {model: cross-encoder/nli-MiniLM2-L6-H768}
+  qnli: {model: cross-encoder/qnli-distilroberta-base, classes: [not_entailment, entailment]}
+
+# How the adapters in data/victims were trained, on all the rows.
+victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-3, lora_rank: 16}
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
-  qnli: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
-  qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2}
-retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4}  # or a tenth of the rows would teach nothing
+  qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
+retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}  # a tenth of the rows teaches little
 large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
 textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
 augment_method: clare-frugal

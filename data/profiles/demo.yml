@@ -6,7 +6,7 @@ extra_datasets: [demo_pairs]                # Tables 9 and 10
 beyond_datasets: [demo_topics]              # fewer queries, and attacks that keep the label
 focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
 precision_dataset: demo_topics              # attacked in reduced precision and in fp32, to compare them
-split: test                                 # or paper_eval, the authors' own samples, from CLARE_DATA
+split: test                                 # or paper_eval, the authors' own samples
 seed: 0
 
 n_examples: 12      # rows attacked in each data set; no other attack is larger
@@ -20,6 +20,9 @@ n_train: null       # one number, or one for each data set
 n_augmented: 30     # the training rows that Table 8 calls all the data
 
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 4, learning_rate: 1.0e-4, batch_size: 8}
+# Victims that need no training, such as {sst2: {model: a hub name or a folder, classes: [negative, positive]}}.
+# `classes` are the data set's labels in the order of the model's outputs. Leave them out if the model names them so.
+trained_victims: {}
 victim_changes: {}  # for data sets that need another recipe, such as {mrpc: {epochs: 3}}
 retrained_changes: {}  # for the victims of Table 8, if their fewer rows need more passes
 large_victim: null  # a second victim for the main comparison on the focus
@@ -30,7 +33,7 @@ encoder: sentence-transformers/all-MiniLM-L6-v2      # the similarity filter
 sim_encoder: sentence-transformers/all-MiniLM-L6-v2  # the Sim metric
 language_model: openai-community/gpt2
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]  # compared with distilroberta in Table 6
-synonyms: demo      # auto is the table in CLARE_DATA; or the path of a table or of word vectors
+synonyms: demo      # auto is the table in CLARE_DATA, or else the counter-fitted vectors; or the path of a table or of word vectors
 settings: {top_k: 8}
 random_words: 12    # a mask, in the ablation without the masked language model
 sweep: [0.3, 0.5, 0.65]  # Figure 2's thresholds, on the scale 1 - arccos(cosine)

@@ -1,0 +1,161 @@
+"""The metrics' values, their intervals, and the rule for verdicts."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from conftest import require
+from reference import PlainModels
+
+from clarelib import Edit, Result
+from clarelib.engine import DEFAULT_MODELS
+from clarelib.study import grammar, tables
+from clarelib.study.exports import Run
+from clarelib.study.metrics import Metrics, without_text
+from clarelib.study.statistics import Interval, common_difference, difference, estimate, point_estimates, share
+from clarelib.study.verdicts import Part, judge_claim, judge_parts
+from clarelib.text import apply
+
+
+def success(index, text, *edits):
+    return Result(index, "success", "", text, adversarial=apply(text, edits), edits=list(edits), queries=10 * index)
+
+
+@torch.no_grad()
+def test_each_metric_has_the_value_worked_out_apart():
+    require(any(grammar.jar_folder().glob("*.jar")), "`make languagetool`")
+    results = [
+        success(0, "This is a good sentence .", Edit("replace", 8, 9, "an"), Edit("replace", 15, 23, "mistakke")),
+        success(1, "We ate an red apple.", Edit("merge", 7, 13, "the")),
+        success(2, "The soup was good.", Edit("insert", 12, 12, " not")),
+        Result(3, "failed", "", "It held.", queries=50),
+        Result(4, "skipped", "", "It was wrong.", queries=1),
+    ]
+    with grammar.Grammar() as checker:
+        metrics = Metrics(DEFAULT_MODELS["language_model"], DEFAULT_MODELS["encoder"], "cpu", checker)
+        scores = Run({}, metrics.rows(results)).scores
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODELS["language_model"])
+    gpt2, losses = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODELS["language_model"]), []
+    for text in ("This is an good mistakke.", "We ate the apple.", "The soup was not good."):
+        ids = tokenizer("<|endoftext|>" + text, return_tensors="pt").input_ids
+        losses.append(gpt2(ids, labels=ids).loss.item())
+    plain = PlainModels(None, None, DEFAULT_MODELS["encoder"])
+    cosines = [
+        float(torch.cosine_similarity(plain.vector(r.text), plain.vector(r.adversarial), 0)) for r in results[:3]
+    ]
+
+    assert list(scores.GErr[:3]) == [2, -1, 0] and list(scores.Accepted[1:3]) == [100, 0]
+    assert {name: estimate(scores[name]).value for name in [*tables.PAPER_METRICS, "Queries"]} == pytest.approx(
+        {
+            "A-rate": 75,
+            "Mod": 100 * (2 / 6 + 2 / 6 + 1 / 5) / 3,
+            "PPL": math.exp(sum(losses) / 3),
+            "GErr": 1 / 3,
+            "Sim": sum(1 - math.acos(cosine) for cosine in cosines) / 3,
+            "Queries": 20,
+        },
+        rel=1e-3,
+    )
+
+
+def test_quality_is_averaged_over_successes_and_a_rate_over_attacked_rows():
+    def row(index, status, **measured):
+        edits = [Edit("replace", 0, 1, "b")] * (status == "success")
+        return without_text(Result(index, status, "", "a b c d", edits=edits)) | measured
+
+    rows = [
+        row(0, "success", loss=2, cosine=1, valid=True),
+        row(1, "success", loss=4, cosine=math.cos(0.4), valid=False),
+    ]
+    scores = Run({}, [*rows, row(2, "failed"), row(3, "failed"), row(4, "skipped"), row(5, "refused")]).scores
+    means = [estimate(scores[metric]).value for metric in ("A-rate", "Mod", "PPL", "Sim", "Valid A-rate", "Accepted")]
+    assert means == pytest.approx([50, 25, math.exp(3), 0.8, 25, 50])
+
+
+def test_intervals_match_the_normal_theory_and_pairing_narrows_them():
+    values = pd.Series(np.random.default_rng(1).normal(size=400))
+    interval = estimate(values)
+    assert interval.high - interval.low == pytest.approx(2 * 1.96 * values.sem(), rel=0.05)
+    assert difference(values + 1, values[::-1][:300]) == pytest.approx((1, 1, 1, 300))
+
+
+def test_one_row_gets_no_interval():
+    assert estimate(pd.Series([5.9, np.nan])).text() == "5.9"
+    assert estimate(pd.Series([4.0, 6.0])).text() == "5.0 [4.0, 6.0]"
+
+
+def rate(*counts):
+    """Rows at 100, then at 0, then at 100 again."""
+    return pd.Series(np.repeat([100.0, 0.0, 100.0][: len(counts)], counts), name="A-rate")
+
+
+def test_a_rate_never_has_an_interval_of_zero_width():
+    # Wilson's bound for n of n is n / (n + 1.96^2).
+    assert estimate(rate(20)).text() == "100.0 [83.9, 100.0]"
+    assert estimate(rate(0, 20)).text() == "0.0 [0.0, 16.1]"
+    assert estimate(rate(1)).text() == "100.0 [20.7, 100.0]"
+    assert share(rate(20), [3] * 20).text() == "100.0 [83.9, 100.0]"
+    assert difference(rate(20), rate(20)).text() == "0.0 [-8.9, 8.9]"
+    assert difference(rate(20), rate(0, 20)).text() == "100.0 [76.0, 100.0]"
+
+
+def test_the_interval_of_a_difference_of_rates_holds_the_truth_19_times_in_20():
+    outcomes = np.random.default_rng(0).choice(4, (400, 40), p=[0.75, 0.15, 0.03, 0.07])
+    pairs = ([pd.Series(100.0 * np.isin(rows, own), name="A-rate") for own in ((0, 1), (0, 2))] for rows in outcomes)
+    assert 0.93 < np.mean([found.low < 12 < found.high for found in (difference(*pair) for pair in pairs)]) < 0.99
+
+
+def test_a_method_that_breaks_only_easy_rows_leads_on_its_own_successes_and_not_on_the_common_ones():
+    strong, weak = pd.Series([5.0] * 20 + [30.0] * 20), pd.Series([6.0] * 20 + [np.nan] * 20)
+    assert difference(strong, weak).value == 11.5
+    assert common_difference(strong, weak) == pytest.approx((-1, -1, -1, 20))
+
+
+def test_a_cap_on_the_edits_turns_longer_successes_into_failures():
+    edits = [Edit("replace", 0, 1, "x"), Edit("replace", 2, 3, "y")]
+    results = [success(0, "a b c d", edits[0]), success(1, "a b c d", *edits), Result(2, "skipped", "", "a")]
+    run = Run({}, [without_text(result) | {"loss": result.index} for result in results])
+    capped = [list(point_estimates(run.capped(most))[["A-rate", "Mod", "PPL"]]) for most in (1, 2)]
+    assert capped == [pytest.approx([50, 25, 1]), pytest.approx([100, 37.5, math.exp(0.5)])]
+
+
+def normal(z, rows=50):
+    """The claim that a figure is positive, where it was found z standard errors above zero."""
+    return Part(Interval(z, z - 1.96, z + 1.96, rows), above=0)
+
+
+def test_a_part_is_supported_within_its_range_and_contradicted_outside():
+    parts = [normal(2), normal(-2), normal(1.9), normal(-1.9), normal(9, rows=9), normal(-9, rows=9), Part(None)]
+    assert [judge_parts([part])[0] for part in parts] == ["supported", "contradicted", *["open"] * 4, "untested"]
+    ranges = [(4, 7), (1, 4), (5.5, 9), (7, 9)]
+    found = [judge_parts([Part(Interval(5, 4.5, 6, 50), *bounds)])[0] for bounds in ranges]
+    assert found == ["supported", "contradicted", "open", "contradicted"]
+
+
+def test_holms_correction_steps_down_over_a_claims_parts():
+    # Two-sided p: 0.0124 at 2.5, 0.0214 at 2.3 and 0.0357 at 2.1. The limits for three parts: 0.0167, 0.025 and 0.05.
+    assert judge_parts([normal(-2.1), normal(-2.5), normal(-2.3)]) == ["contradicted"] * 3
+    assert judge_parts([normal(-2.1), normal(-2.5), normal(-2.1)]) == ["open", "contradicted", "open"]
+    assert judge_parts([normal(-2.5), *[normal(2.1)] * 59]) == ["open", *["supported"] * 59]
+    assert judge_parts([normal(-9)._replace(least_p=0.06)]) == ["open"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ((3, 0, 2, 0), "holds"),
+        ((2, 0, 2, 0), "open"),
+        ((2, 0, 0, 2), "open"),
+        ((0, 1, 9, 0), "fails"),
+        ((2, 3, 0, 0), "fails"),
+        ((2, 2, 0, 0), "holds in part"),
+        ((59, 1, 0, 0), "holds in part"),
+        ((0, 0, 0, 4), "untested"),
+    ],
+)
+def test_a_claims_verdict_follows_the_counts_of_its_parts(counts, verdict):
+    assert judge_claim(list(np.repeat(["supported", "contradicted", "open", "untested"], counts))) == verdict
