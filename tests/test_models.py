@@ -20,8 +20,9 @@ from clarelib.export import judge_successes
 from clarelib.models import SCORING_JUDGE, hardware
 from clarelib.models.classifier import TransformerVictim
 from clarelib.models.infiller import Infiller
+from clarelib.models.language_model import LanguageModel
 from clarelib.models.loading import load_tokenizer
-from clarelib.models.runner import Runner, Tokens
+from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.synonyms import Synonyms
 from clarelib.models.victim import load_victim
@@ -125,7 +126,7 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_repeats_are_dropped():
         return batch.lengths
 
     lengths = [3, 9, 1, 4, 9, 7, 2, 3, 8]
-    assert runner.run("model", forward, [Tokens((1,) * n) for n in lengths]).tolist() == lengths
+    assert runner.run("model", forward, [Tokens(spell([1] * n)) for n in lengths]).tolist() == lengths
     assert sorted(seen) == sorted(set(lengths))
 
 
@@ -171,7 +172,8 @@ def test_every_candidate_is_a_whole_word():
 @pytest.mark.parametrize("special", ["<mask>", "</s>", "[SEP]"])
 def test_a_special_token_in_the_text_stays_plain_text(special):
     infiller = helper("infiller")
-    assert not set(infiller.tokenize([f"The {special} barked"])[0].ids) & set(infiller.tokenizer.all_special_ids)
+    ids = read_ids(infiller.tokenize([f"The {special} barked"])[0].ids)
+    assert not set(ids) & set(infiller.tokenizer.all_special_ids)
     [words] = infiller.fill([(f"The {special} barked in the ", ".", 20)])()
     assert {"distance", "dark", "background", "darkness", "night", "corner"} & dict(words).keys()
 
@@ -236,10 +238,14 @@ def test_use_is_loaded_through_tensorflow_hub_and_sees_no_gpu(tmp_path):
     assert hidden == [([], "GPU")]
 
 
+@torch.no_grad()
 def test_the_language_models_loss_is_that_of_transformers():
-    model, texts = helper("language_model"), [TEXTS[0], "Great"]
-    ids = [torch.tensor([[model.tokenizer.bos_token_id, *model.tokenizer.encode(text)]]) for text in texts]
-    assert model.loss(texts)() == pytest.approx([model.model(one, labels=one).loss.item() for one in ids], abs=1e-4)
+    name, texts = NAMES["language_model"], [*TEXTS, "Great"]
+    model, tokenizer = transformers.AutoModelForCausalLM.from_pretrained(name), load_tokenizer(name)
+    ids = [torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(text)]]) for text in texts]
+    expected = [model(one, labels=one).loss.item() for one in ids]
+    assert helper("language_model").loss(texts)() == pytest.approx(expected, abs=1e-4)
+    assert LanguageModel(name, Runner("cpu", "bf16")).loss(texts)() == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])

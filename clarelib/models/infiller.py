@@ -13,7 +13,7 @@ from clarelib.english import is_whole_word
 from clarelib.errors import ClareError
 from clarelib.models import packed
 from clarelib.models.loading import load_model, load_tokenizer
-from clarelib.models.runner import Batch, Runner, Tokens
+from clarelib.models.runner import Batch, Runner, Tokens, spell
 from clarelib.models.tokenizing import Tokenizer
 
 CONTEXT_TOKENS = 200  # on each side of a mask
@@ -31,6 +31,7 @@ class Infiller:
             raise ClareError(f"{name} is not a masked language model: its tokenizer has no mask token")
         self.model = (model or load_model("AutoModelForMaskedLM", name)).to(runner.device)
         self.tokenize = Tokenizer(self.tokenizer, plain_text=True)
+        self.opening, self.closing = spell([self.tokenizer.cls_token_id, self.tokenizer.sep_token_id])
         self.head = getattr(self.model, "lm_head", None) or getattr(self.model, "cls", None)
         fast = self.head is not None and packed.fits(self.model, runner)
         self.encoder = packed.PackedEncoder(self.model, runner, focus_only=True) if fast else None
@@ -56,7 +57,7 @@ class Infiller:
     def fill(self, masks: Sequence[tuple[str, str, int]]) -> Callable[[], list[list[tuple[str, float]]]]:
         """For each (left, right, top_k): the whole words among the top_k predictions, with their probabilities."""
         sides = self.tokenize([side for left, right, _ in masks for side in (left.removesuffix(" "), right)])
-        mask = (self.tokenizer.mask_token_id,)
+        mask = spell([self.tokenizer.mask_token_id])
         rows = [self._around(left, mask, right) for left, right in zip(sides[::2], sides[1::2], strict=True)]
         wait = self._predict(rows, max(top_k for *_, top_k in masks))
 
@@ -72,9 +73,8 @@ class Infiller:
 
         return finish
 
-    def _around(self, left: Tokens, middle: tuple[int, ...], right: Tokens, offset: int = 0) -> Tokens:
-        before = (self.tokenizer.cls_token_id, *left.ids[-CONTEXT_TOKENS:])
-        after = (*right.ids[:CONTEXT_TOKENS], self.tokenizer.sep_token_id)
+    def _around(self, left: Tokens, middle: str, right: Tokens, offset: int = 0) -> Tokens:
+        before, after = self.opening + left.ids[-CONTEXT_TOKENS:], right.ids[:CONTEXT_TOKENS] + self.closing
         return Tokens(before + middle + after, focus=len(before) + offset)
 
     def _predict(self, rows: Sequence[Tokens], top_k: int) -> Callable[[], list[list[tuple[int, float]]]]:
@@ -118,14 +118,15 @@ class Substituter(Infiller):
         if len(pieces) == 1:
             return [self.pieces[token] for token, _ in predictions[0] if is_whole_word(self.pieces[token])]
         beam: list[tuple[float, tuple[int, ...]]] = [(1.0, ())]
-        for old, options in zip(pieces, predictions, strict=True):
+        for old, options in zip(map(ord, pieces), predictions, strict=True):
             # A combination keeps the word's shape, so that it is one word too: a hyphen stays, and a ## piece follows.
             fitting = [(token, p) for token, p in options if self._shape(token) == self._shape(old)] or [(old, 1.0)]
             beam = heapq.nlargest(self.BEAM, ((q * p, (*ids, token)) for q, ids in beam for token, p in fitting))
         combinations = [ids for _, ids in beam if self.tokenizer.unk_token_id not in ids]
         if not combinations:
             return []
-        losses = self.runner.run(self.role, self._loss, list(map(Tokens, combinations)), weight=4).tolist()
+        rows = [Tokens(spell(ids)) for ids in combinations]
+        losses = self.runner.run(self.role, self._loss, rows, weight=4).tolist()
         ranked = sorted(zip(losses, combinations, strict=True))[:top_k]
         return ["".join(self.pieces[token].removeprefix(CONTINUATION) for token in ids) for _, ids in ranked]
 

@@ -15,9 +15,12 @@ def make_linear(layers: list[nn.Linear], precision: str, input_size: Tensor | No
     weight, bias = (torch.cat([getattr(layer, part).detach() for layer in layers]) for part in ("weight", "bias"))
     if precision == "int8":
         return Int8Linear(weight.float(), bias.float(), input_size)
-    weight, bias = weight.to(DTYPES[precision]), bias.to(DTYPES[precision])
-    if precision == "bf16" and weight.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16"):
-        # oneDNN would otherwise lay the weights out anew for every batch.
+    return product(weight.to(DTYPES[precision]), bias.to(DTYPES[precision]))
+
+
+def product(weight: Tensor, bias: Tensor | None) -> Linear:
+    # oneDNN, with the weights laid out once. On these CPUs even its fp32 may be twice as fast as torch's default, MKL.
+    if weight.is_cpu and weight.dtype != torch.float16 and torch.cpu.get_capabilities().get("avx512_bf16"):
         packed = torch.ops.mkldnn._reorder_linear_weight(weight)
         return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
     return lambda inputs: nn.functional.linear(inputs, weight, bias)

@@ -40,13 +40,18 @@ def fits(model: Any, runner: Runner) -> bool:
     )
 
 
+def layer_parts(model: Any) -> list[list[Any]]:
+    """Each layer's modules, in the order above."""
+    layers, parts = _FAMILIES[model.config.model_type]
+    return [list(map(layer.get_submodule, parts.split())) for layer in model.base_model.get_submodule(layers)]
+
+
 def _channel_sizes(norm: nn.LayerNorm) -> Tensor:
     return torch.hypot(norm.weight.detach(), norm.bias.detach())
 
 
 class _Layer:
-    def __init__(self, layer: nn.Module, parts: str, input_norm: nn.LayerNorm, precision: str, last: bool) -> None:
-        modules: list[Any] = [layer.get_submodule(name) for name in parts.split()]
+    def __init__(self, modules: list[Any], input_norm: nn.LayerNorm, precision: str, last: bool) -> None:
         query, key, value, output, attention_norm, widen, narrow, output_norm = modules
         sizes = _channel_sizes(input_norm)
         self.query = make_linear([query], precision, sizes) if last else None
@@ -70,15 +75,14 @@ class PackedEncoder:
 
     def __init__(self, model: Any, runner: Runner, focus_only: bool) -> None:
         base, config = model.base_model, model.config
-        layers, parts = _FAMILIES[config.model_type]
         self.runner, self.embeddings, self.heads = runner, base.embeddings, config.num_attention_heads
         self.first_position = config.pad_token_id + 1 if config.model_type == "roberta" else 0
         self.layers: list[_Layer] = []
         norm = base.embeddings.LayerNorm
-        for number, layer in enumerate(base.get_submodule(layers), 1):
+        for number, modules in enumerate(layer_parts(model), 1):
             last = focus_only and number == config.num_hidden_layers
-            self.layers.append(_Layer(layer, parts, norm, runner.precision, last))
-            norm = layer.get_submodule(parts.split()[-1])
+            self.layers.append(_Layer(modules, norm, runner.precision, last))
+            norm = modules[-1]
         head_size = config.hidden_size // self.heads
         self.flash = (
             runner.device.type == "cuda"
@@ -89,7 +93,7 @@ class PackedEncoder:
         )
 
     def __call__(self, batch: Batch) -> Tensor:
-        hidden = self._embed(batch).to(DTYPES[self.runner.precision])
+        hidden = self.embed(batch.ids, batch.types, self.positions(batch)).to(DTYPES[self.runner.precision])
         for layer in self.layers:
             projected = layer.project(hidden).unflatten(1, (-1, self.heads, hidden.shape[1] // self.heads)).unbind(1)
             if layer.query is None:
@@ -101,17 +105,20 @@ class PackedEncoder:
             self.runner.flops += batch.tokens * layer.flops_before_attention + len(hidden) * layer.flops_after
         return hidden.float()
 
-    def _embed(self, batch: Batch) -> Tensor:
+    def positions(self, batch: Batch) -> Tensor:
+        if not self.first_position:
+            return batch.positions
+        # RoBERTa gives no position to a padding token, even one that is written in the text.
+        real = batch.ids != self.first_position - 1
+        before = real.cumsum(0) - real.long()
+        positions: Tensor = (before - before[batch.offsets[:-1]][batch.owner] + 1) * real + self.first_position - 1
+        return positions
+
+    def embed(self, ids: Tensor, types: Tensor, positions: Tensor) -> Tensor:
         tables = self.embeddings
-        summed = tables.word_embeddings(batch.ids)
+        summed = tables.word_embeddings(ids)
         if hasattr(tables, "token_type_embeddings"):
-            summed += tables.token_type_embeddings(batch.types)
-        positions = batch.positions
-        if self.first_position:
-            # RoBERTa gives no position to a padding token, even one that is written in the text.
-            real = batch.ids != self.first_position - 1
-            before = real.cumsum(0) - real.long()
-            positions = (before - before[batch.offsets[:-1]][batch.owner] + 1) * real + self.first_position - 1
+            summed += tables.token_type_embeddings(types)
         hidden: Tensor = tables.LayerNorm(summed.add_(tables.position_embeddings(positions)))
         return hidden
 

@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,17 @@ from clarelib.models.hardware import DTYPES, best_device, best_precision
 TOKEN_BUDGETS = {"cpu": 1536, "mps": 16_384, "cuda": 131_072}
 
 
+def spell(ids: Iterable[int]) -> str:
+    """Token ids as a string, a character each. Python cuts, joins and hashes that far faster than a tuple."""
+    return "".join(map(chr, ids))
+
+
+def read_ids(spelt: str) -> Any:
+    return np.frombuffer(spelt.encode("utf-32-le", "surrogatepass"), "<i4").copy()
+
+
 class Tokens(NamedTuple):
-    ids: tuple[int, ...]
+    ids: str  # as `spell` gives them
     first_segment: int | None = None  # how many tokens have type 0, if not all
     focus: int = 0  # the one position whose output is wanted, where only one is
 
@@ -28,18 +37,19 @@ class Batch:
     """Texts laid end to end with no padding, the longest first."""
 
     def __init__(self, rows: Sequence[Tokens], runner: "Runner") -> None:
-        lengths = np.array([len(row.ids) for row in rows])
+        ids, first_segments, focus = zip(*rows, strict=True)
+        lengths = np.array(list(map(len, ids)))
         offsets = np.concatenate([[0], lengths.cumsum()])
         self.size, self.longest, self.tokens = len(rows), int(lengths[0]), int(offsets[-1])
         self.runs = [(length, len(list(same))) for length, same in groupby(lengths.tolist())]
-        self.ids = runner.send(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int32, self.tokens)).long()
+        self.ids = runner.send(read_ids("".join(ids))).long()
         self.offsets = runner.send(offsets.astype(np.int32))
         self.lengths = self.offsets.diff()
         self.owner = torch.repeat_interleave(self.lengths, output_size=self.tokens).long()
         self.positions = torch.arange(self.tokens, device=runner.device) - self.offsets[self.owner]
-        self.focus = runner.send(np.array([row.focus for row in rows]))
-        first_segments = runner.send(np.array([row.first_segment or len(row.ids) for row in rows]))
-        self.types = (self.positions >= first_segments[self.owner]).long()
+        self.focus = runner.send(np.array(focus))
+        second_starts = runner.send(np.array([size or self.longest for size in first_segments]))
+        self.types = (self.positions >= second_starts[self.owner]).long()
 
     def pad(self, values: Tensor, filler: int = 0, left: bool = False) -> Tensor:
         padded = values.new_full((self.size, self.longest, *values.shape[1:]), filler)
@@ -120,5 +130,5 @@ class Runner:
             self.seconds[name] += time.perf_counter() - began
             self.tokens[name] += batch.tokens
             done += len(part)
-        places = {row: place for place, row in enumerate(unique)}
-        return torch.cat(outputs)[self.send([places[row] for row in rows])]
+        places = dict(zip(unique, range(len(unique)), strict=True))
+        return torch.cat(outputs)[self.send(np.array(list(map(places.__getitem__, rows))))]

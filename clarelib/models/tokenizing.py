@@ -1,10 +1,68 @@
-"""Texts to token ids, without the per-text overhead of a transformers tokenizer call."""
+"""Texts to token ids. A row's candidates share nearly all their words, so each word is tokenised only once."""
 
 import copy
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from clarelib.models.runner import Tokens
+from clarelib.models.runner import Tokens, spell
+
+MAX_WORDS_KEPT = 200_000
+
+
+class _NotSplicable(Exception):
+    pass
+
+
+class _Words(dict[str, str]):
+    """The ids of each stretch between two spaces, with `before` put before it."""
+
+    def __init__(self, backend: Any, before: str, byte_level: bool) -> None:
+        self.backend, self.before, self.byte_level = backend, before, byte_level
+
+    def __missing__(self, word: str) -> str:
+        # A byte-level tokenizer may make one token of a run of white space, which cutting at spaces would part.
+        if self.byte_level and (word[-1:].isspace() or (self.before and not word)):
+            raise _NotSplicable
+        if len(self) >= MAX_WORDS_KEPT:
+            self.clear()
+        self[word] = ids = spell(self.backend.encode(self.before + word, add_special_tokens=False).ids)
+        return ids
+
+
+class _Splicer:
+    """For the tokenizers of BERT, RoBERTa and GPT-2, in which no token reaches over a space."""
+
+    def __init__(self, backend: Any, special_tokens: bool, byte_level: bool) -> None:
+        self.first, self.later = _Words(backend, "", byte_level), _Words(backend, " ", byte_level)
+        # The special tokens around one text and around two, found by trying.
+        probe = self.first["a"]
+        self.opening, self.closing = spell(backend.encode("a", add_special_tokens=special_tokens).ids).split(probe)
+        pair = backend.encode("a", "a", add_special_tokens=special_tokens)
+        self.pair_parts, self.first_type = spell(pair.ids).split(probe), pair.type_ids.count(0) - len(probe)
+
+    @classmethod
+    def of(cls, backend: Any, special_tokens: bool) -> "_Splicer | None":
+        parts = [
+            json.loads(part.__getstate__()) if part else {} for part in (backend.normalizer, backend.pre_tokenizer)
+        ]
+        kinds, added = [part.get("type") for part in parts], backend.get_added_tokens_decoder().values()
+        byte_level = kinds == [None, "ByteLevel"] and parts[1]["use_regex"] and not parts[1]["add_prefix_space"]
+        spans_spaces = any(token.rstrip or token.content.split() != [token.content] for token in added)
+        if spans_spaces or not (byte_level or kinds == ["BertNormalizer", "BertPreTokenizer"]):
+            return None
+        return cls(backend, special_tokens, byte_level)
+
+    def ids(self, text: str) -> str:
+        words = text.split(" ")
+        return self.first[words.pop(0)] + "".join(map(self.later.__getitem__, words))
+
+    def tokens(self, text: Any, has_types: bool) -> Tokens:
+        if isinstance(text, str):
+            return Tokens(self.opening + self.ids(text) + self.closing)
+        (opening, middle, closing), first = self.pair_parts, self.ids(text[0])
+        ids = opening + first + middle + self.ids(text[1]) + closing
+        return Tokens(ids, self.first_type + len(first) if has_types else None)
 
 
 class Tokenizer:
@@ -12,20 +70,34 @@ class Tokenizer:
         """With `plain_text`, a special token written in a text is read as its characters, and none is added."""
         self.tokenizer, self.limit, self.plain_text = tokenizer, limit, plain_text
         self.has_types = "token_type_ids" in tokenizer.model_input_names
-        self.backend = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
+        self.backend, self.splicer = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None)), None
         if self.backend is not None:
             self.backend.no_padding()
             self.backend.no_truncation()
             self.backend.encode_special_tokens = plain_text or tokenizer.split_special_tokens
             if limit:
                 self.backend.enable_truncation(limit, direction=tokenizer.truncation_side)
+            self.splicer = _Splicer.of(self.backend, not plain_text)
 
     def __call__(self, texts: Sequence[Any]) -> list[Tokens]:
         if self.backend is None:
             return [self._slowly(text) for text in texts]
-        encodings = self.backend.encode_batch_fast(list(texts), add_special_tokens=not self.plain_text)
+        spliced = list(map(self._spliced, texts))
+        whole = iter(self._whole([text for text, tokens in zip(texts, spliced, strict=True) if tokens is None]))
+        return [tokens or next(whole) for tokens in spliced]
+
+    def _spliced(self, text: Any) -> Tokens | None:
+        try:
+            tokens = self.splicer.tokens(text, self.has_types) if self.splicer else None
+        except _NotSplicable:
+            return None
+        # Truncating is left to the tokenizer.
+        return None if tokens and self.limit and len(tokens.ids) >= self.limit else tokens
+
+    def _whole(self, texts: list[Any]) -> list[Tokens]:
+        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=not self.plain_text)
         return [
-            Tokens(tuple(encoding.ids), encoding.type_ids.count(0) if self.has_types and type(text) is tuple else None)
+            Tokens(spell(encoding.ids), encoding.type_ids.count(0) if self.has_types and type(text) is tuple else None)
             for text, encoding in zip(texts, encodings, strict=True)
         ]
 
@@ -37,7 +109,7 @@ class Tokenizer:
             add_special_tokens=not self.plain_text,
             split_special_tokens=self.plain_text,
         )
-        return Tokens(tuple(encoded["input_ids"]), encoded["token_type_ids"].count(0) if self.has_types else None)
+        return Tokens(spell(encoded["input_ids"]), encoded["token_type_ids"].count(0) if self.has_types else None)
 
 
 def token_limit(model: Any, tokenizer: Any) -> int:

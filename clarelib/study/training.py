@@ -61,7 +61,9 @@ class _Transformer(nn.Module):
             self.model = _with_adapter(self.model, recipe.lora_rank)
 
     def forward(self, texts: Sequence[Any]) -> Tensor:
-        batch = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
+        # Few distinct lengths, since oneDNN builds its bf16 kernels anew for each shape.
+        sizes = {"max_length": self.max_tokens, "pad_to_multiple_of": math.gcd(8, self.max_tokens)}
+        batch = self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt", **sizes)
         logits: Tensor = self.model(**batch.to(self.model.device)).logits
         return logits
 
