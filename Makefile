@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # uv installs no bytecode. Unless Python may cache it, every notebook's kernel compiles torch and transformers anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: reproduce figures lab test notebooks languagetool textattack
+.PHONY: reproduce figures lab test gpu notebooks languagetool textattack
 
 reproduce: .venv/notebooks  ## every table and figure; PROFILE=cpu or paper for real data
 	$(BIN)/clare reproduce --profile $(PROFILE)
@@ -22,6 +22,9 @@ test: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q --durations=10
+
+gpu:  ## every GPU check and the GPU benchmark, with no download, in a Python that has torch and pytest
+	$(PYTHON) -m pytest -q -s tests/test_gpu.py
 
 notebooks: .venv/test  ## store fresh outputs in the notebooks, after changing one
 	$(BIN)/python tests/stored_outputs.py

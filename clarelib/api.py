@@ -43,7 +43,7 @@ def attack(
     labels: names or numbers. Without labels, the victim's own predictions are attacked.
     preset: a data set of the paper, such as "ag_news", whose settings are used.
     out: a JSON Lines file that gets each result as it finishes. The same call resumes it.
-    settings: fields of `clarelib.settings.Settings`, such as `query_budget`, `max_edits` and `keep_label`.
+    settings: fields of `clarelib.settings.Settings`, such as `query_budget`, `max_edits`, `keep_label` and `draft`.
     """
     from clarelib.search import method_named
 

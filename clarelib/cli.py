@@ -51,6 +51,7 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
     add("--victim", required=True, help="a hub name, a folder, or package.module:function")
     add("--out", type=Path, required=True, help="the records (JSON Lines); the same command resumes them")
     add("--method", default="clare", help=METHODS + " (default: clare)")
+    add("--draft", action="store_true", default=None, help="far faster: the victim's weights choose what to ask it")
     add("--limit", type=int, metavar="N", help="attack only the first N rows")
     add("--show", type=int, default=5, metavar="N", help="print the first N successes (default: 5)")
     add = parser.add_argument_group("constraints").add_argument
@@ -143,6 +144,8 @@ def _attack(file: Path, victim: Any, show: int, allow_pickle: bool, **options: A
         )
     )
     figures = {"a_rate": "A-rate {:.1f}%", "mod": "Mod {:.1f}%", "queries": "{:,.0f} queries a row"}
+    if (settings | {key: value for key, value in options.items() if value}).get("draft"):
+        figures["queries"] += " after drafts (not a black-box count)"
     shown = [form.format(summary[name]) for name, form in figures.items() if summary[name] is not None]
     print(
         ", ".join([*shown, f"{time.perf_counter() - began:,.0f} s in all"]) + f"; the records are in {options['out']}"

@@ -14,7 +14,7 @@ from clarelib.models.victim import Victim, load_victim
 from clarelib.results import Result
 from clarelib.rows import Row
 from clarelib.scheduler import Answers, Ledger, OutOfQueries, Pooling, Request, Service, Steps
-from clarelib.search import method_named
+from clarelib.search import METHODS, method_named
 from clarelib.search.target import Target, top_class
 from clarelib.settings import Settings
 from clarelib.text import apply, in_order, split_words
@@ -34,6 +34,7 @@ DEFAULT_MODELS = {
 _SERVICES = {
     "classify": ("victim", "classify", 1),
     "confirm": ("victim", "confirm", 1),
+    "draft": ("victim", "draft", 10_000),
     "fill": ("infiller", "fill", 40),
     "compare": ("encoder", "compare", 1),
     "embed": ("encoder", "embed", 10),
@@ -112,6 +113,7 @@ class Engine:
 
     def identity(self, method: str, settings: Settings) -> dict[str, Any]:
         """All that decides a row's result. It loads the models, so that a broken one is found before any work."""
+        self._check_drafts(method, settings)
         roles = ["encoder", *method_named(method).models] + ["judge"] * settings.keep_label
         models = {
             "victim": self.victim.name,
@@ -120,6 +122,16 @@ class Engine:
             "precision": self.runner.precision,
         }
         return make_identity(method, settings, models)
+
+    def _check_drafts(self, method: str, settings: Settings) -> None:
+        if settings.draft and not method_named(method).drafts:
+            able = " and ".join(name for name, known in METHODS.items() if known.drafts)
+            raise ClareError(f"draft is for {able}, not for {method}")
+        if settings.draft and not getattr(self.victim, "drafter", None):
+            raise ClareError(
+                f"draft needs the weights of a stock BERT, RoBERTa or DistilBERT classifier, and {self.victim.name} is "
+                "not one; leave draft out, or use the method clare-frugal, which saves queries on any victim"
+            )
 
     def hardware(self) -> str:
         return describe(self.runner.device)
@@ -132,6 +144,7 @@ class Engine:
 
     def attack(self, rows: Iterable[Row], method: str, settings: Settings) -> Iterator[Result]:
         """Each row's result, in the order of finishing."""
+        self._check_drafts(method, settings)
 
         def start(row: Row) -> tuple[Steps[Result], Ledger]:
             if reason := self.refusal(row):

@@ -10,7 +10,7 @@ from clarelib.settings import Settings
 Identity = Mapping[str, Any]
 
 # What format 1 did not record. Each is left out at its default, so that a run of that format keeps its identity.
-LATER_DEFAULTS = {"revision": 1}
+LATER_DEFAULTS = {"revision": 1, "draft": False}
 # Raised when a method's decisions are corrected, so that no run mixes rows from before and after.
 REVISIONS = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
 

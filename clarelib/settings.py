@@ -34,6 +34,7 @@ class Settings:
     random_words: int = 0
     keep_label: bool = False
     seed: int = 0
+    draft: bool = False
 
     def __post_init__(self) -> None:
         actions = {self.actions} if isinstance(self.actions, str) else set(self.actions)

@@ -1,8 +1,8 @@
 """A text is its original string and its words' spans; an edit is a change in the original's offsets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -62,6 +62,19 @@ def apply(original: str, edits: Iterable[Edit], start: int = 0, end: int | None 
         pieces += [original[start : edit.start], edit.new]
         start = edit.end
     return "".join(pieces) + original[start:end]
+
+
+def around(
+    original: str, start: int, end: int, made: Sequence[Edit] = (), first: int = 0, last: int | None = None
+) -> tuple[str, str]:
+    """What stands to the left and to the right of `start:end` once the edits are made, within `first:last`."""
+    left = apply(original, [edit for edit in made if edit.end <= start], first, start)
+    return left, apply(original, [edit for edit in made if edit.end > start], end, last)
+
+
+def by_span(edits: Iterable[Edit]) -> Iterator[tuple[tuple[int, int], Iterator[Edit]]]:
+    """Each run of edits of one place."""
+    return groupby(edits, _SPAN)
 
 
 def split_words(text: str) -> list[str]:

@@ -41,13 +41,12 @@ def tag(text, index):
 
 def load(auto_class, name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    if not job["padded"]:
 
-        class Unpadded(type(tokenizer)):
-            def _get_padding_truncation_strategies(self, padding=False, **options):
-                return super()._get_padding_truncation_strategies(padding=bool(padding), **options)
+    class Unpadded(type(tokenizer)):
+        def _get_padding_truncation_strategies(self, padding=False, **options):
+            return super()._get_padding_truncation_strategies(padding=bool(padding), **options)
 
-        tokenizer.__class__ = Unpadded
+    tokenizer.__class__ = Unpadded
     return auto_class.from_pretrained(name).eval().to(textattack.shared.utils.device), tokenizer
 
 

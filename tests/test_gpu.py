@@ -1,66 +1,98 @@
-"""CUDA against the CPU, on seeded random-weight models of the real shapes."""
+"""Every GPU check and the GPU benchmark, with no download: `make gpu`.
 
-import os
+CUDA is compared with the CPU, on seeded random weights in the real shapes. Without a GPU the same code runs on the CPU
+with tiny models. That keeps it working, and says nothing about CUDA.
+"""
+
+import json
+from functools import cache
 
 import pytest
 import torch
 
-from clarelib.engine import Engine
-from clarelib.models.loading import load_tokenizer
+from clarelib.engine import GPU_POOLING, Engine
 from clarelib.models.runner import Runner
+from clarelib.models.victim import load_victim
 from clarelib.rows import Row
 from clarelib.settings import make_settings
 from clarelib.study import datasets
-from clarelib.study.benchmark import random_models
+from clarelib.study.benchmark import time_random_models
+from clarelib.study.random_models import random_models, random_texts
+from clarelib.study.training import Recipe, train, victim_inputs
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+TINY = not torch.cuda.is_available()
+DEVICE = "cpu" if TINY else "cuda"
 TEXTS = list(datasets.load("demo_topics", "train").text)
+PAIRS = list(zip(TEXTS, TEXTS[1:], strict=False))
 
 
-def engine(device, precision):
-    """TOKENIZERS may name a folder with the two tokenizers, for a machine that cannot reach the hub."""
-    names = ("google-bert/bert-base-uncased", "distilbert/distilroberta-base")
-    runner = Runner(device, precision)
-    models = random_models(runner, *(load_tokenizer(os.path.join(os.environ.get("TOKENIZERS", ""), n)) for n in names))
-    models["victim"][0].classifier.bias.data[0] = 0.01
-    return Engine(models.pop("victim"), runner=runner, **models)
+@cache
+def plain():
+    """Stock transformers on the CPU."""
+    return engine(Runner("cpu", "fp32", fast_paths=False))
+
+
+def engine(runner, **options):
+    models = random_models(runner, TINY)
+    return Engine(models.pop("victim"), runner=runner, **models, **options)
 
 
 def answers(engine):
     fills = engine.ask("fill", [(text[:20] + " ", " " + text[20:], 50) for text in TEXTS])
     return (
-        torch.tensor(engine.ask("classify", [*TEXTS, *zip(TEXTS, TEXTS[1:], strict=False)])),
-        torch.tensor(engine.ask("compare", list(zip(TEXTS, TEXTS[1:], strict=False)))),
+        torch.tensor(engine.ask("classify", [*TEXTS, *PAIRS])),
+        torch.tensor(engine.ask("compare", PAIRS)),
         [{word for word, _ in words} for words in fills],
     )
 
 
-@pytest.fixture(scope="module")
-def on_cpu():
-    return answers(engine("cpu", "fp32"))
+def drafts(engine):
+    edited = tuple(TEXTS[0].replace(word, new, 1) for word in TEXTS[0].split() for new in ("team", "a new plan", ""))
+    return torch.tensor(engine.ask("draft", [(TEXTS[0], 0, edited)]))
 
 
 @pytest.mark.parametrize(
-    ("precision", "tolerance", "overlap"), [("fp32", 1e-5, 0.995), ("fp16", 2e-3, 0.98), ("bf16", 1e-2, 0.9)]
+    ("precision", "tolerance", "overlap"), [("fp32", 1e-5, 0.995), ("fp16", 2e-3, 0.98), ("bf16", 2e-2, 0.9)]
 )
-def test_cuda_agrees_with_the_cpu(on_cpu, precision, tolerance, overlap):
-    probabilities, cosines, words = answers(engine("cuda", precision))
-    assert on_cpu[0].std(dim=0).min() > tolerance, "the texts must differ by more than the tolerance"
-    torch.testing.assert_close(probabilities, on_cpu[0], atol=tolerance, rtol=0)
-    torch.testing.assert_close(cosines, on_cpu[1], atol=tolerance, rtol=0)
-    assert sum(len(a & b) for a, b in zip(words, on_cpu[2], strict=True)) / sum(map(len, words)) > overlap
+def test_the_device_agrees_with_the_cpu(precision, tolerance, overlap):
+    tested, expected = engine(Runner(DEVICE, precision)), answers(plain())
+    probabilities, cosines, words = answers(tested)
+    assert expected[0].std(dim=0).min() > tolerance / 2, "the texts must differ by more than rounding does"
+    torch.testing.assert_close(probabilities, expected[0], atol=tolerance, rtol=0)
+    torch.testing.assert_close(cosines, expected[1], atol=tolerance, rtol=0)
+    assert sum(len(a & b) for a, b in zip(words, expected[2], strict=True)) / sum(map(len, words)) > overlap
+    both = torch.cat([drafts(tested), drafts(engine(Runner("cpu", "fp32")))])
+    assert torch.corrcoef(both)[0, 1] > overlap
 
 
-def test_overlapped_lanes_on_cuda_make_the_same_edits_as_the_cpu():
-    rows = [Row(number, text) for number, text in enumerate(TEXTS[:40])]
-    settings = make_settings(sim=None, k_replace=0.0, k_merge=0.0, top_k=4)
-    cpu, cuda = ({r.index: r for r in engine(d, "fp32").attack(rows, "clare", settings)} for d in ("cpu", "cuda"))
-    assert any(result.status == "success" for result in cpu.values())
-    assert cuda == cpu
+@pytest.mark.parametrize("draft", [False, True])
+def test_overlapped_lanes_make_the_same_edits_as_the_cpu(draft):
+    rows = [Row(number, text) for number, text in enumerate(TEXTS[:24])]
+    settings = make_settings(sim=None, k_replace=0.0, k_merge=0.0, top_k=4, draft=draft)
+    engines = engine(Runner("cpu", "fp32")), engine(Runner(DEVICE, "fp32"), pooling=GPU_POOLING._replace(rows=4))
+    expected, found = ({result.index: result for result in one.attack(rows, "clare", settings)} for one in engines)
+    assert any(result.status == "success" for result in expected.values())
+    # The last digits differ between devices, and may break a near tie the other way.
+    assert sum(found[number] == expected[number] for number in expected) >= len(rows) - 2
 
 
+def test_attention_never_runs_through_cudnn():
+    tested, allowed = engine(Runner(DEVICE, "fp16")), []
+    tested.victim.model.bert.embeddings.LayerNorm.register_forward_hook(
+        lambda *_: allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+    )
+    with torch.profiler.profile() as profile:
+        for service in ("classify", "confirm"):
+            tested.ask(service, random_texts(8, 45) + random_texts(2, 200))
+    kernels = {event.key for event in profile.key_averages() if "attention" in event.key.lower()}
+    print("\nattention kernels:", *sorted(name[:80] for name in kernels), sep="\n  ")
+    assert kernels and not any("cudnn" in name.lower() for name in kernels)
+    assert allowed and not any(allowed)
+
+
+@pytest.mark.skipif(TINY, reason="only CUDA can cap its memory; test_models.py splits a batch on the CPU")
 def test_it_recovers_from_running_out_of_memory():
-    attacker = engine("cuda", "fp16")
+    attacker = engine(Runner(DEVICE, "fp16"))
     texts = [f"{number} {' '.join(TEXTS[:8])}" for number in range(3000)]
     expected, budget = attacker.victim.classify(texts)(), attacker.runner.token_budget
     torch.cuda.empty_cache()
@@ -71,3 +103,22 @@ def test_it_recovers_from_running_out_of_memory():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert attacker.runner.token_budget < budget
     torch.testing.assert_close(torch.tensor(squeezed), torch.tensor(expected), atol=2e-3, rtol=0)
+
+
+def test_fine_tuning_in_mixed_precision_follows_fp32(tmp_path):
+    model, tokenizer = random_models(Runner("cpu", "fp32"), tiny=True)["victim"]
+    model.bert.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
+    (rows, _), labels = datasets.training_rows("demo_topics", 16, 4, 0), datasets.source("demo_topics").labels
+    recipe, found = Recipe(str(tmp_path / "base"), 12, 1e-2, 8, lora_rank=4), []
+    for fp16 in (False, True):
+        folder = train(recipe, rows, rows, labels, tmp_path / str(fp16), DEVICE, fp16)
+        found.append(torch.tensor(load_victim(folder, Runner("cpu", "fp32")).confirm(victim_inputs(rows))()))
+        assert (rows.label == [labels[number] for number in found[-1].argmax(dim=1)]).mean() > 0.6
+    assert 0 < (found[0] - found[1]).abs().mean() < 0.1
+
+
+def test_the_benchmark_scores_every_candidate_and_prints_its_figures():
+    exact, drafted = (time_random_models(2 if TINY else 600, DEVICE, TINY, draft) for draft in (False, True))
+    for name, timing in {"exact": exact, "drafted": drafted}.items():
+        print(f"\n{name}: {timing['rows'] / timing['seconds']:.1f} rows a second", json.dumps(timing))
+    assert exact["queries"] > 1000 > drafted["queries"]

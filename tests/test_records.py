@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,9 @@ from hypothesis import strategies as st
 
 import clarelib
 from clarelib import ClareError
+from clarelib.identity import records_name
+from clarelib.records import manifest_path
+from clarelib.settings import make_settings
 
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
 # The command itself, with stub helpers, and a victim that waits at the last row while a file exists.
@@ -92,6 +96,31 @@ def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
     (tmp_path / "run.manifest.json").write_text('{"format": 2}')
     with pytest.raises(ClareError, match="newer clarelib"):
         clarelib.read_results(tmp_path / "run.jsonl")
+
+
+def released(method, folder, rows):
+    """The first rows of a run that the release of format 1 made, on the stub models."""
+    stored, out = Path(__file__).parent / "records" / f"format_1_{method}.jsonl", folder / "run.jsonl"
+    out.write_bytes(b"".join(stored.read_bytes().splitlines(keepends=True)[:rows]))
+    shutil.copy(manifest_path(stored), manifest_path(out))
+    return stored, out
+
+
+@pytest.mark.parametrize(("method", "name"), [("clare", "7d5286279613d507"), ("clare-released", "21bf1722fc13b4a7")])
+def test_a_half_finished_run_of_format_1_keeps_its_name_and_ends_as_it_did_then(method, name, tmp_path):
+    (stored, out), models = released(method, tmp_path, 3), stubs.Models()
+    attack(out, stubs.TEXTS, method=method, infiller=models)
+    assert out.read_bytes() == stored.read_bytes()
+    assert not any("bridge" in left for left, *_ in models.filled)
+    identity = stubs.engine().identity(method, make_settings())
+    assert records_name(identity, stubs.TEXTS[0], None) == f"{method}-{name}.jsonl"
+
+
+def test_a_run_of_a_baseline_since_corrected_opens_and_is_not_resumed(tmp_path):
+    _, out = released("textfooler", tmp_path, 3)
+    with pytest.raises(ClareError, match="textfooler has been corrected since"):
+        attack(out, stubs.TEXTS, method="textfooler", synonyms=stubs.Models())
+    assert len(clarelib.read_results(out)) == 3
 
 
 def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, whole):

@@ -12,7 +12,7 @@ from stubs import ALL_METHODS, TEN_WORDS, TEXTS, Models, attack, needs
 from clarelib import ClareError
 from clarelib.rows import Row
 from clarelib.scheduler import Pooling
-from clarelib.search import clare, released
+from clarelib.search import actions, clare, released
 from clarelib.search.target import Target
 from clarelib.settings import PRESETS, make_settings
 from clarelib.text import apply, split_words
@@ -121,7 +121,7 @@ def test_400_words_are_attacked_in_bounded_parts():
     classify = engine.services["classify"].model
     engine.services["classify"].model = lambda texts: sizes.append(len(texts)) or classify(texts)
     [result] = engine.attack([Row(0, "big dog, " * 200)], "clare", make_settings(sim=None))
-    assert result.status == "success" and max(sizes) <= 2 * clare.MASKS_AT_ONCE < result.queries
+    assert result.status == "success" and max(sizes) <= 2 * actions.MASKS_AT_ONCE < result.queries
 
 
 def test_the_first_and_last_words_can_be_edited_and_no_window_is_empty():

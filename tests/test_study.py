@@ -7,10 +7,7 @@ import datasets as hub
 import pandas as pd
 import psutil
 import pytest
-import stubs
-import torch
 from conftest import require
-from safetensors.torch import load_file
 
 from clarelib import ClareError, Edit, Result
 from clarelib.study import Plan, Study, Victim, datasets, grammar, tables
@@ -18,8 +15,6 @@ from clarelib.study.exports import Run
 from clarelib.study.metrics import detokenise, without_text
 from clarelib.study.presentation import Figures
 from clarelib.study.profiles import checkout, load_profile
-from clarelib.study.textcnn import TextCNN
-from clarelib.study.training import TEXTCNN, Recipe, train
 
 # The hub's own column names and label order, written out apart from the code under test.
 HUB = {
@@ -88,48 +83,6 @@ def test_a_profile_loads_and_takes_changes(name):
         load_profile(name, n_examples="three")
 
 
-def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
-    rows, validation = datasets.training_rows("demo_reviews", None, 12, 0)
-    assert not set(rows.text) & {*validation.text, *datasets.load("demo_reviews", "test").text}
-    recipe, labels = Recipe(TEXTCNN, 5, 3e-3, 8), ("negative", "positive")
-    first, second = (train(recipe, rows, validation, labels, tmp_path / root, "cpu") for root in "ab")
-    assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
-
-    model, written = TextCNN.load(first), (first / "model.safetensors").stat().st_mtime_ns
-    predicted = [labels[number] for number in model.probabilities(list(validation.text)).argmax(dim=1)]
-    best = max(pd.read_json(first / "training.json", typ="series")["validation"])
-    assert (validation.label == predicted).mean() == pytest.approx(best)
-    torch.testing.assert_close(model.probabilities(["Great", stubs.TEXTS[0]])[0], model.probabilities(["Great"])[0])
-
-    assert train(recipe, rows, validation, labels, tmp_path / "a", "cpu") == first
-    assert (first / "model.safetensors").stat().st_mtime_ns == written
-    assert train(recipe, rows[1:], validation, labels, tmp_path / "a", "cpu") != first
-
-
-def test_training_in_bf16_follows_fp32_and_keeps_fp32_weights(tmp_path):
-    rows, validation = datasets.training_rows("demo_reviews", 16, 4, 0)
-    recipes = [Recipe(TEXTCNN, 1, 1e-3, 8, bf16=bf16) for bf16 in (False, True)]
-    folders = [train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu") for recipe in recipes]
-    plain, reduced = (TextCNN.load(folder).probabilities(list(validation.text)) for folder in folders)
-    assert 0 < (plain - reduced).abs().max() < 0.02
-    assert {weights.dtype for weights in load_file(folders[1] / "model.safetensors").values()} == {torch.float32}
-
-
-def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
-    reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    small = {"n_train": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
-    study = Study(output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small)
-    pairs, topics = (study.victim(Victim(name)) for name in ("demo_pairs", "demo_topics"))
-    assert (pairs["recipe"]["base"], topics["recipe"]["base"]) == (reranker, TEXTCNN)
-    assert study.lab.engine(Victim("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
-
-
-def test_the_victims_of_table_8_may_train_for_longer_than_the_main_one(tmp_path):
-    small = {"n_train": 8, "n_augmented": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
-    study = Study(output_dir=str(tmp_path), retrained_changes={"epochs": 3}, **small)
-    assert [study.victim(Victim("demo_topics", share=share))["steps"] for share in (None, 1.0)] == [1, 3]
-
-
 def servers():
     return [child for child in psutil.Process().children(recursive=True) if child.name() == "java"]
 
@@ -162,6 +115,20 @@ def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
     facts = study.exported / "mnli/victims/victim.json"
     facts.write_text(facts.read_text().replace(study.victim(Victim("mnli"))["fingerprint"], "another"))
     assert not any(study.run([Plan("mnli")]).values())
+
+
+def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_of_the_tables(tmp_path):
+    run = Run.read(checkout() / "tests/records/format_1_export.jsonl")
+    results = run.with_text(datasets.load("demo_topics", "test"))
+    assert [result.status for result in results] == [row["status"] for row in run.rows] and run.scores.Mod.count()
+
+    study = Study(replay=True, output_dir=str(tmp_path))
+    facts = {"fingerprint": run.manifest["identity"]["victim_fingerprint"]}
+    Study(output_dir=str(tmp_path)).measured("demo_topics/victims/victim", lambda: facts)
+    for revision, shown in [({}, False), ({"revision": 2}, True)]:
+        run.manifest["identity"] |= revision
+        run.write(study.exported / "demo_topics/textfooler.jsonl")
+        assert all(study.run([Plan("demo_topics", "textfooler")]).values()) == shown
 
 
 def test_an_export_has_tags_and_no_text_and_gets_its_text_back():

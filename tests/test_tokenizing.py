@@ -56,12 +56,27 @@ def test_the_ids_and_types_are_the_tokenizers_own(name, limit, plain_text, text)
         ) == theirs.token_type_ids.count(0)
 
 
+@pytest.mark.parametrize("name", NAMES[:2])
+@given(
+    left=texts,
+    right=texts,
+    middles=st.lists(words | st.just(""), min_size=3, max_size=6),
+    other=st.sampled_from([None, "So?"]),
+)
+@example(left="a ", right=" a", middles=["b", "c", "", "a a"], other=None)
+def test_texts_that_differ_in_one_place_get_the_tokenizers_own_ids(name, left, right, middles, other):
+    ours, strings = tokenizer(name, None, False), [*(left + middle + right for middle in middles), left, right]
+    strings = [string or "a" for string in strings]
+    expected = [spell(ours.tokenizer.encode(*filter(None, [other, string]))) for string in strings]
+    assert [tokens.ids for tokens in ours([(other, string) if other else string for string in strings])] == expected
+
+
 @pytest.mark.parametrize("name", NAMES[:3])
 def test_a_candidate_of_known_words_never_reaches_the_tokenizer(name):
     ours = Tokenizer(load_tokenizer(name))
     ours(["The soup was good.", "The bad cook"])
     ours.splicer.first.backend = ours.splicer.later.backend = None
-    ours._whole = lambda texts: [None] * len(texts)
+    ours._whole = None
     assert ours(["The bad soup was good."])[0].ids == spell(ours.tokenizer.encode("The bad soup was good."))
 
 

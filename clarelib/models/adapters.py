@@ -24,15 +24,12 @@ def load_adapter(name: str) -> tuple[Any, Any, str]:
         adapter = json.loads((folder / "adapter_config.json").read_bytes())
         base, weights = adapter["base_model_name_or_path"], load_file(folder / "adapter_model.safetensors")
         config = json.loads((folder / "config.json").read_bytes()) if (folder / "config.json").is_file() else {}
-        names = {"id2label": config["id2label"]} if "id2label" in config else {}
-        model = load_model(
-            "AutoModelForSequenceClassification", base, new_head=True, ignore_mismatched_sizes=True, **names
-        )
-        # The pooler's weights are left out: a base that lacks them gets random ones, which only an adapter can replace.
-        parts = [tensor for key, tensor in model.base_model.state_dict().items() if "pooler" not in key]
-        fingerprint = digest(
-            [tensors_digest([*parts, *(weights[key] for key in sorted(weights))]), adapter["lora_alpha"]]
-        )
+        names = {int(number): label for number, label in config.get("id2label", {}).items()}
+        options: dict[str, Any] = {"id2label": names, "ignore_mismatched_sizes": True} if names else {}
+        supplied = {key.removeprefix("base_model.model.") for key in weights}
+        model = load_model("AutoModelForSequenceClassification", base, supplied=supplied, **options)
+        parts = [*model.base_model.state_dict().values(), *(weights[key] for key in sorted(weights))]
+        fingerprint = digest([tensors_digest(parts), adapter["lora_alpha"]])
         merged = peft.PeftModel.from_pretrained(model, name).merge_and_unload()
     except ClareError:
         raise

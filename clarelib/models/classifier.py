@@ -12,6 +12,7 @@ from clarelib.digest import tensors_digest
 from clarelib.errors import ClareError
 from clarelib.models import packed
 from clarelib.models.adapters import is_adapter, load_adapter
+from clarelib.models.drafts import Drafter
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer, token_limit
@@ -87,6 +88,22 @@ class TransformerVictim:
 
     def confirm(self, texts: Sequence[Any]) -> Callable[[], list[list[float]]]:
         return self._probabilities(texts, self._own_logits)
+
+    @cached_property
+    def drafter(self) -> Drafter | None:
+        if not (self.encoder and (head := self.head)):
+            return None
+        return Drafter(self.model, self.encoder, lambda first_token: class_logits(head(first_token)))
+
+    def draft(self, questions: Sequence[tuple[Any, int, Sequence[Any]]]) -> Callable[[], list[list[float]]]:
+        """For each (text, gold class, edited texts): the estimated change in the gold class's log-odds."""
+        assert self.drafter
+        drafts = [
+            self.drafter.drafts(self.tokenize([text])[0], gold, self.tokenize_whole(edited))
+            for text, gold, edited in questions
+        ]
+        waits = list(map(self.runner.fetch_list, drafts))
+        return lambda: [wait() for wait in waits]
 
     def _probabilities(self, texts: Sequence[Any], logits: Callable[[Batch], Tensor]) -> Callable[[], list[Any]]:
         # A model with no padding token can only read one text at a time.

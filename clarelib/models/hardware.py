@@ -1,6 +1,10 @@
 """The device, and the precision that it is fast at."""
 
+from contextlib import AbstractContextManager
+from typing import Any
+
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clarelib.errors import ClareError, one_line
 
@@ -41,6 +45,14 @@ def reduced_precision(device: torch.device) -> str:
     if (best := best_precision(device)) != "fp32":
         return best
     return "int8" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") else "bf16"
+
+
+def without_cudnn_attention() -> AbstractContextManager[Any]:
+    """On an H100, torch may choose cuDNN's attention. That builds a plan for each new shape, and ours always change."""
+    kernels: AbstractContextManager[Any] = sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
+    return kernels
 
 
 def describe(device: torch.device) -> str:

@@ -48,10 +48,10 @@ class Int8Linear:
         step = (
             torch.maximum(inputs.amax(dim=1, keepdim=True), -inputs.amin(dim=1, keepdim=True)).clamp_(min=1e-12) / 127
         )
-        products = self.product((inputs * step.reciprocal()).add_(128.5).to(torch.uint8))
+        products = self._product((inputs * step.reciprocal()).add_(128.5).to(torch.uint8))
         return torch.addcmul(self.bias, products, step, out=products)
 
-    def product(self, rounded: Tensor) -> Tensor:
+    def _product(self, rounded: Tensor) -> Tensor:
         """Of inputs rounded to 0..255, where 128 stands for zero."""
         products: Tensor = torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, 128, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""

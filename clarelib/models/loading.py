@@ -1,5 +1,6 @@
 """Loading from the hub or a folder: safetensors only, no remote code, and one clear error when it cannot be done."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,16 @@ def load_tokenizer(name: str) -> Any:
     return tokenizer
 
 
-def load_model(auto_class: str, name: str, *, new_head: bool = False, dtype: Any = torch.float32, **config: Any) -> Any:
+def load_model(
+    auto_class: str,
+    name: str,
+    *,
+    new_head: bool = False,
+    supplied: Collection[str] = (),
+    dtype: Any = torch.float32,
+    **config: Any,
+) -> Any:
+    """The checkpoint may lack only the weights that will be `supplied` later or, for a `new_head`, any."""
     _check_folder(name)
     try:
         model, report = getattr(transformers, auto_class).from_pretrained(
@@ -43,7 +53,7 @@ def load_model(auto_class: str, name: str, *, new_head: bool = False, dtype: Any
             f"cannot load {name} ({one_line(error)}); a name or folder must hold whole safetensors weights and need "
             "no code of its own"
         ) from error
-    missing = sorted(report["missing_keys"])
+    missing = sorted(set(report["missing_keys"]) - set(supplied))
     if missing and not new_head:
         raise ClareError(f"{name} has an untrained head: its checkpoint lacks {', '.join(missing[:4])}")
     return model.eval()

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from clarelib.errors import ClareError
-from clarelib.models.hardware import DTYPES, best_device, best_precision
+from clarelib.models.hardware import DTYPES, best_device, best_precision, without_cudnn_attention
 
 # On a CPU a batch should stay in the cache; on a GPU it should dwarf the cost of launching its kernels.
 TOKEN_BUDGETS = {"cpu": 1536, "mps": 16_384, "cuda": 131_072}
@@ -44,12 +45,26 @@ class Batch:
         self.runs = [(length, len(list(same))) for length, same in groupby(lengths.tolist())]
         self.ids = runner.send(read_ids("".join(ids))).long()
         self.offsets = runner.send(offsets.astype(np.int32))
-        self.lengths = self.offsets.diff()
-        self.owner = torch.repeat_interleave(self.lengths, output_size=self.tokens).long()
-        self.positions = torch.arange(self.tokens, device=runner.device) - self.offsets[self.owner]
         self.focus = runner.send(np.array(focus))
-        second_starts = runner.send(np.array([size or self.longest for size in first_segments]))
-        self.types = (self.positions >= second_starts[self.owner]).long()
+        self.second_starts = runner.send(np.array([size or self.longest for size in first_segments]))
+
+    # These run on the device, as part of the model that asks for them.
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self.offsets.diff()
+
+    @cached_property
+    def owner(self) -> Tensor:
+        return torch.repeat_interleave(self.lengths, output_size=self.tokens).long()
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return torch.arange(self.tokens, device=self.ids.device) - self.offsets[self.owner]
+
+    @cached_property
+    def types(self) -> Tensor:
+        return (self.positions >= self.second_starts[self.owner]).long()
 
     def pad(self, values: Tensor, filler: int = 0, left: bool = False) -> Tensor:
         padded = values.new_full((self.size, self.longest, *values.shape[1:]), filler)
@@ -118,7 +133,8 @@ class Runner:
             try:
                 batch = Batch(part, self)
                 began = time.perf_counter()
-                outputs.append(forward(batch))
+                with without_cudnn_attention():
+                    outputs.append(forward(batch))
             except RuntimeError as error:
                 # MPS raises a plain RuntimeError.
                 if "out of memory" not in str(error):

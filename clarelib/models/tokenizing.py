@@ -2,7 +2,10 @@
 
 import copy
 import json
+import math
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 from clarelib.models.runner import Tokens, spell
@@ -30,6 +33,26 @@ class _Words(dict[str, str]):
         return ids
 
 
+class _Frame:
+    """The ids on either side of the word in which the latest two texts differed. The next most often differs there."""
+
+    def __init__(self, first: _Words, later: _Words) -> None:
+        self.first, self.later, self.words = first, later, list[str]()
+        self.left = self.right = self.left_ids = self.right_ids = ""
+
+    def ids(self, text: str) -> str:
+        rest = text.removeprefix(self.left)
+        word = rest.removesuffix(self.right)
+        if len(self.left) + len(word) + len(self.right) == len(text) and " " not in word:
+            return f"{self.left_ids}{(self.later if self.left else self.first)[word]}{self.right_ids}"
+        words = text.split(" ")
+        ids = [self.first[words[0]], *map(self.later.__getitem__, words[1:])]
+        place, self.words = next(compress(count(), map(ne, words, self.words)), 0), words
+        self.left, self.right = " ".join([*words[:place], ""]), " ".join(["", *words[place + 1 :]])
+        self.left_ids, self.right_ids = "".join(ids[:place]), "".join(ids[place + 1 :])
+        return "".join(ids)
+
+
 class _Splicer:
     """For the tokenizers of BERT, RoBERTa and GPT-2, in which no token reaches over a space."""
 
@@ -37,7 +60,7 @@ class _Splicer:
         self.first, self.later = _Words(backend, "", byte_level), _Words(backend, " ", byte_level)
         # The special tokens around one text and around two, found by trying.
         probe = self.first["a"]
-        self.opening, self.closing = spell(backend.encode("a", add_special_tokens=special_tokens).ids).split(probe)
+        self.single_parts = spell(backend.encode("a", add_special_tokens=special_tokens).ids).split(probe)
         pair = backend.encode("a", "a", add_special_tokens=special_tokens)
         self.pair_parts, self.first_type = spell(pair.ids).split(probe), pair.type_ids.count(0) - len(probe)
 
@@ -53,16 +76,22 @@ class _Splicer:
             return None
         return cls(backend, special_tokens, byte_level)
 
-    def ids(self, text: str) -> str:
-        words = text.split(" ")
-        return self.first[words.pop(0)] + "".join(map(self.later.__getitem__, words))
-
-    def tokens(self, text: Any, has_types: bool) -> Tokens:
-        if isinstance(text, str):
-            return Tokens(self.opening + self.ids(text) + self.closing)
-        (opening, middle, closing), first = self.pair_parts, self.ids(text[0])
-        ids = opening + first + middle + self.ids(text[1]) + closing
-        return Tokens(ids, self.first_type + len(first) if has_types else None)
+    def tokens(self, texts: Sequence[Any], has_types: bool) -> list[Tokens | None]:
+        """None for a text that cannot be spliced."""
+        first, second = _Frame(self.first, self.later).ids, _Frame(self.first, self.later).ids
+        (opening, closing), (before, between, after) = self.single_parts, self.pair_parts
+        rows: list[Tokens | None] = []
+        for text in texts:
+            try:
+                if isinstance(text, str):
+                    rows.append(Tokens(f"{opening}{first(text)}{closing}"))
+                else:
+                    ids = first(text[0])
+                    size = self.first_type + len(ids) if has_types else None
+                    rows.append(Tokens(f"{before}{ids}{between}{second(text[1])}{after}", size))
+            except _NotSplicable:
+                rows.append(None)
+        return rows
 
 
 class Tokenizer:
@@ -82,17 +111,14 @@ class Tokenizer:
     def __call__(self, texts: Sequence[Any]) -> list[Tokens]:
         if self.backend is None:
             return [self._slowly(text) for text in texts]
-        spliced = list(map(self._spliced, texts))
-        whole = iter(self._whole([text for text, tokens in zip(texts, spliced, strict=True) if tokens is None]))
-        return [tokens or next(whole) for tokens in spliced]
-
-    def _spliced(self, text: Any) -> Tokens | None:
-        try:
-            tokens = self.splicer.tokens(text, self.has_types) if self.splicer else None
-        except _NotSplicable:
-            return None
+        if self.splicer is None:
+            return self._whole(list(texts))
         # Truncating is left to the tokenizer.
-        return None if tokens and self.limit and len(tokens.ids) >= self.limit else tokens
+        spliced, limit = self.splicer.tokens(texts, self.has_types), self.limit or math.inf
+        return [
+            tokens if tokens and len(tokens.ids) < limit else self._whole([text])[0]
+            for text, tokens in zip(texts, spliced, strict=True)
+        ]
 
     def _whole(self, texts: list[Any]) -> list[Tokens]:
         encodings = self.backend.encode_batch_fast(texts, add_special_tokens=not self.plain_text)

@@ -13,11 +13,12 @@ from clarelib.text import Edit
 class Method(NamedTuple):
     search: Callable[[Target], Steps[list[Edit] | None]]
     models: tuple[str, ...]  # what it needs besides the victim and the similarity encoder
+    drafts: bool = False  # whether it can run on draft scores
 
 
 METHODS = {
-    "clare": Method(clare.search, ("infiller",)),
-    "clare-released": Method(released.search, ("infiller",)),
+    "clare": Method(clare.search, ("infiller",), drafts=True),
+    "clare-released": Method(released.search, ("infiller",), drafts=True),
     "textfooler": Method(baselines.textfooler, ("synonyms",)),
     "textfooler-lm": Method(baselines.textfooler_lm, ("synonyms", "language_model")),
     "bert-attack": Method(baselines.bert_attack, ("substituter",)),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from clarelib import english
 from clarelib.scheduler import Request, Steps
-from clarelib.search.clare import Mask
+from clarelib.search.actions import Mask
 from clarelib.search.target import Probabilities, Target, top_class
 from clarelib.text import Edit
 
@@ -39,7 +39,7 @@ def _replace_greedily(target: Target, propose: Propose, max_modified: float = ma
         if not target.within_cap([*made, mask.filled("")], max_modified):
             break
         edits = yield from propose(target, mask)
-        answers = dict(zip(edits, (yield from target.classify([*made, edit] for edit in edits)), strict=True))
+        answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
         flipping = [edit for edit in edits if target.flips(answers[edit])]
         damaging = sorted((p[target.gold], edit) for edit, p in answers.items() if not target.flips(p))
         best = yield from target.first_valid(made, flipping + [edit for p, edit in damaging if p < current])

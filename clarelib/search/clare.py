@@ -1,60 +1,15 @@
-"""CLARE as the paper states it: masks, candidates, scores, and Algorithm 1."""
+"""CLARE as the paper states it: where the masks go, and Algorithm 1."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from clarelib.scheduler import Request, Steps
-from clarelib.search.target import MAX_JUDGED, Target
-from clarelib.text import KINDS, Edit, Kind, Text, apply
+from clarelib.scheduler import Steps
+from clarelib.search.actions import Action, Mask, build_actions, candidates, fill_ins, masks_where, score
+from clarelib.search.agenda import make_agenda
+from clarelib.search.target import Target
+from clarelib.text import Edit, Kind
 
-# A long text is scored in parts, which bounds the candidate texts held at once.
-MASKS_AT_ONCE = 128
-
-
-class Mask(NamedTuple):
-    """A place to fill: at a word (Replace), after it (Insert), or at it and the next (Merge)."""
-
-    kind: Kind
-    position: int
-    start: int
-    end: int
-
-    @classmethod
-    def at(cls, text: Text, kind: Kind, position: int) -> "Mask":
-        start, end = text.spans[position]
-        if kind == "merge":
-            end = text.spans[position + 1][1]
-        return cls(kind, position, end if kind == "insert" else start, end)
-
-    @property
-    def claims(self) -> set[int]:
-        return {self.position, self.position + (self.kind == "merge")}
-
-    def filled(self, word: str) -> Edit:
-        return Edit(self.kind, self.start, self.end, " " + word if self.kind == "insert" else word)
-
-    def context(self, original: str, made: Sequence[Edit] = ()) -> tuple[str, str]:
-        """The text to the left and to the right of the mask."""
-        left = apply(original, [edit for edit in made if edit.end <= self.start], 0, self.start)
-        right = apply(original, [edit for edit in made if edit.end > self.start], self.end)
-        return left + " " * (self.kind == "insert"), right
-
-
-class Action(NamedTuple):
-    """A mask with its best fill-in. Its score in the paper is minus `gold_probability`."""
-
-    gold_probability: float
-    mask: Mask
-    edits: list[Edit]  # best first; the others stand in if the label judge rejects it
-
-    def rank(self) -> tuple[float, int, int]:
-        return self.gold_probability, self.mask.position, KINDS.index(self.mask.kind)
-
-
-def masks_where(target: Target, applies: Callable[[Kind, int], bool]) -> list[Mask]:
-    places = ((kind, position) for position in range(len(target.text)) for kind in target.settings.actions)
-    return [Mask.at(target.text, kind, position) for kind, position in places if applies(kind, position)]
+# The steps of the method, in order. The tour takes them one at a time.
+__all__ = ["Action", "Mask", "masks", "fill_ins", "candidates", "score", "build_actions", "select", "search"]
 
 
 def masks(target: Target) -> list[Mask]:
@@ -64,49 +19,6 @@ def masks(target: Target) -> list[Mask]:
         return target.may_replace(position) if kind == "replace" else target.may_insert_after(position)
 
     return masks_where(target, applies)
-
-
-def fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:
-    """For each mask, the words with p_MLM > k, likeliest first."""
-    settings, original = target.settings, target.text.string
-    if settings.random_words:
-        [vocabulary] = yield Request("vocabulary", [None])
-        proposed = [target.rng.sample(vocabulary, min(settings.random_words, len(vocabulary))) for _ in places]
-    else:
-        predictions = yield Request("fill", [(*mask.context(original, made), settings.top_k) for mask in places])
-        limits = (settings.k(mask.kind) for mask in places)
-        proposed = [[word for word, p in words if p > k] for words, k in zip(predictions, limits, strict=True)]
-    edits = []
-    for mask, words in zip(places, proposed, strict=True):
-        old = original[mask.start : mask.end].lower()
-        edits.append([mask.filled(word) for word in words if word.lower() != old and target.may_write(word)])
-    return edits
-
-
-def candidates(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:
-    """For each mask, the paper's set Z: likely in context, and similar to the original."""
-    proposed = yield from fill_ins(target, places, made)
-    groups = [(mask.position, edits) for mask, edits in zip(places, proposed, strict=True)]
-    return (yield from target.similar(groups, made))
-
-
-def score(target: Target, places: Sequence[Mask], options: Sequence[Sequence[Edit]]) -> Steps[list[Action]]:
-    """Each mask takes the candidate that leaves the gold label least likely. One with no candidate is dropped."""
-    answers = iter((yield from target.classify((edit,) for edits in options for edit in edits)))
-    actions = []
-    for mask, edits in zip(places, options, strict=True):
-        ranked = sorted(zip((p[target.gold] for p in islice(answers, len(edits))), edits, strict=True))
-        if ranked:
-            actions.append(Action(ranked[0][0], mask, [edit for _, edit in ranked[:MAX_JUDGED]]))
-    return actions
-
-
-def build_actions(target: Target, places: Sequence[Mask]) -> Steps[list[Action]]:
-    actions = []
-    for start in range(0, len(places), MASKS_AT_ONCE):
-        part = places[start : start + MASKS_AT_ONCE]
-        actions += yield from score(target, part, (yield from candidates(target, part)))
-    return actions
 
 
 def select(actions: Sequence[Action]) -> list[Action]:
@@ -121,7 +33,10 @@ def search(target: Target) -> Steps[list[Edit] | None]:
     """Algorithm 1."""
     made: list[Edit] = []
     claimed: set[int] = set()
-    for action in select((yield from build_actions(target, masks(target)))):
+    agenda = yield from make_agenda(target, masks(target))
+    while action := (yield from agenda.take_best()):
+        # Only the best action at a position counts.
+        agenda.close(mask for mask in agenda.open if mask.position == action.mask.position)
         if action.mask.claims & claimed:
             continue
         edit = yield from target.first_valid(made, action.edits)

@@ -1,10 +1,9 @@
 """CLARE as the authors' released code runs it: ordered once, then each mask filled again on the current text."""
 
-from collections.abc import Sequence
-
 from clarelib import english
 from clarelib.scheduler import Steps
-from clarelib.search.clare import Action, Mask, build_actions, candidates, masks_where
+from clarelib.search.actions import Mask, masks_where
+from clarelib.search.agenda import make_agenda, worth_asking
 from clarelib.search.target import Target
 from clarelib.text import Edit, Kind
 
@@ -34,31 +33,30 @@ def masks(target: Target) -> list[Mask]:
     return masks_where(target, applies)
 
 
-def _clashes(mask: Mask, used: Sequence[Mask]) -> bool:
-    return any(
-        ("merge" in (mask.kind, other.kind) and mask.claims & other.claims)
-        or (mask.kind == other.kind == "insert" and abs(mask.position - other.position) == 1)
-        for other in used
-    )
+def _clash(mask: Mask, other: Mask) -> bool:
+    if "merge" in (mask.kind, other.kind):
+        return bool(mask.claims & other.claims)
+    return mask.kind == other.kind == "insert" and abs(mask.position - other.position) == 1
 
 
 def search(target: Target) -> Steps[list[Edit] | None]:
     least_drop, current = target.settings.least_drop, target.clean[target.gold]
-    actions = yield from build_actions(target, masks(target))
+    agenda = yield from make_agenda(target, masks(target))
     made: list[Edit] = []
-    used: list[Mask] = []
-    for action in sorted((a for a in actions if current - a.gold_probability >= least_drop), key=Action.rank):
-        if _clashes(action.mask, used) or not target.within_cap([*made, action.edits[0]]):
+    while action := (yield from agenda.take_best()):
+        if target.clean[target.gold] - action.gold_probability < least_drop:
+            break
+        if not target.within_cap([*made, action.edits[0]]):
             continue
-        [edits] = yield from candidates(target, [action.mask], made)
+        edits = yield from worth_asking(target, action.mask, made)
         edits = [edit for edit in edits if target.within_cap([*made, edit])]
-        answers = dict(zip(edits, (yield from target.classify([*made, edit] for edit in edits)), strict=True))
+        answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
         ranked = sorted((p[target.gold], edit) for edit, p in answers.items())
         best = yield from target.first_valid(made, [edit for p, edit in ranked if current - p >= least_drop])
         if best is None:
             continue
         made.append(best)
-        used.append(action.mask)
+        agenda.close(mask for mask in agenda.open if _clash(mask, action.mask))
         current = answers[best][target.gold]
         if target.flips(answers[best]) and (yield from target.confirm(made)):
             return made

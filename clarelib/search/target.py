@@ -9,7 +9,7 @@ from clarelib import english
 from clarelib.digest import digest
 from clarelib.scheduler import Ledger, Request, Steps
 from clarelib.settings import Settings
-from clarelib.text import Edit, Text, apply, words_modified
+from clarelib.text import Edit, Text, apply, around, by_span, words_modified
 
 VictimInput = str | tuple[str, str]
 Probabilities = Sequence[float]
@@ -50,10 +50,19 @@ class Target:
         return random.Random(digest([self.settings.seed, self.text.string, self.other]))
 
     def victim_input(self, edits: Iterable[Edit] = ()) -> VictimInput:
-        string = apply(self.text.string, edits)
+        return self._with_other(apply(self.text.string, edits))
+
+    def _with_other(self, string: str) -> VictimInput:
         if self.other is None:
             return string
         return (string, self.other) if self.attacked == "text" else (self.other, string)
+
+    def _each(self, edits: Sequence[Edit], made: Sequence[Edit]) -> Sequence[VictimInput]:
+        strings = []
+        for (start, end), alike in by_span(edits):
+            left, right = around(self.text.string, start, end, made)
+            strings += [f"{left}{edit.new}{right}" for edit in alike]
+        return strings if self.other is None else list(map(self._with_other, strings))
 
     # What may be edited
 
@@ -97,6 +106,18 @@ class Target:
         answers: list[Probabilities] = yield Request("classify", [self.victim_input(edits) for edits in edit_sets])
         return answers
 
+    def classify_each(self, edits: Sequence[Edit], made: Sequence[Edit] = ()) -> Steps[list[Probabilities]]:
+        """The answer for each edit, added to those made."""
+        answers: list[Probabilities] = yield Request("classify", self._each(edits, made))
+        return answers
+
+    def draft_each(self, edits: Sequence[Edit], made: Sequence[Edit] = ()) -> Steps[list[float]]:
+        """For each edit, an estimate from the victim's weights: the lower, the more damaging. It is no query."""
+        if not edits:
+            return []
+        [drafts] = yield Request("draft", [(self.victim_input(made), self.gold, tuple(self._each(edits, made)))])
+        return list(drafts)
+
     def flips(self, probabilities: Probabilities) -> bool:
         return top_class(probabilities) != self.gold
 
@@ -112,13 +133,11 @@ class Target:
     def windows(self, position: int, edits: Iterable[Edit], made: Sequence[Edit] = ()) -> list[tuple[str, str]]:
         """For each edit at one position: the original's window, and the same stretch edited."""
         string, pairs = self.text.string, []
-        stretches: dict[tuple[int, int], tuple[int, int, str, list[Edit]]] = {}
-        for edit in edits:
-            if (span := (edit.start, edit.end)) not in stretches:
-                start, end, inside = self.text.window(position, self.settings.window, [*made, edit])
-                stretches[span] = start, end, string[start:end], inside[:-1]
-            start, end, before, others = stretches[span]
-            pairs.append((before, apply(string, [*others, edit], start, end)))
+        for span, alike in by_span(edits):
+            same_place = list(alike)
+            start, end, inside = self.text.window(position, self.settings.window, [*made, same_place[0]])
+            before, (left, right) = string[start:end], around(string, *span, inside[:-1], start, end)
+            pairs += [(before, f"{left}{edit.new}{right}") for edit in same_place]
         return pairs
 
     def similar(

@@ -2,31 +2,34 @@
 
 import itertools
 import multiprocessing
-import random
 import resource
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import torch
-import transformers
 
-from clarelib.engine import Engine
-from clarelib.models.hardware import DTYPES, describe
+from clarelib.engine import DEFAULT_MODELS, GPU_POOLING, MAX_WORDS, Engine
+from clarelib.english import STOP_WORDS
+from clarelib.models.classifier import TransformerVictim
+from clarelib.models.hardware import describe
 from clarelib.models.infiller import Infiller
-from clarelib.models.linear import Int8Linear, make_linear
-from clarelib.models.loading import load_model, load_tokenizer
-from clarelib.models.runner import Runner
-from clarelib.models.similarity import TransformerEncoder
+from clarelib.models.runner import TOKEN_BUDGETS, Runner
 from clarelib.rows import Row
+from clarelib.search.target import top_class
 from clarelib.settings import Settings, make_settings
 from clarelib.study import datasets
-
-BERT_BASE = "google-bert/bert-base-uncased"
+from clarelib.study.lab import Lab
+from clarelib.study.plans import Plan, Victim, victim_title
+from clarelib.study.random_models import random_models, random_texts
+from clarelib.study.study import Study
+from clarelib.text import split_words
 
 
 def _clock(runner: Runner) -> float:
@@ -35,40 +38,23 @@ def _clock(runner: Runner) -> float:
     return time.perf_counter()
 
 
-@torch.inference_mode()
-def matrix_rate(runner: Runner) -> float:
-    """The best FLOP/s of a bare product of BERT-base's widest shape, in the runner's precision."""
-    tokens, layer = runner.token_budget, torch.nn.Linear(768, 3072, device=runner.device)
-    linear, inputs = make_linear([layer], runner.precision), torch.randn(tokens, 768, device=runner.device)
-    if isinstance(linear, Int8Linear):
-        linear, inputs = linear.product, inputs.mul(30).add(128).to(torch.uint8)
-    else:
-        inputs = inputs.to(DTYPES[runner.precision])
-    times = []
-    for _ in range(30):
-        began = _clock(runner)
-        linear(inputs)
-        times.append(_clock(runner) - began)
-    return 2 * tokens * layer.weight.numel() / min(times)
-
-
 def time_engine(victim: Any, rows: Sequence[Row], method: str, settings: Settings, **options: Any) -> dict[str, Any]:
     """A new engine with empty caches. Loading the models is not timed."""
     runner = options.pop("runner", None) or Runner(options.pop("device", "auto"), options.pop("precision", "auto"))
     engine = Engine(victim, runner=runner, **options)
     identity = engine.identity(method, settings)
     list(engine.attack([Row(0, "A short text warms up every model.")], method, settings))
-    rate = matrix_rate(runner)
     runner.reset_counts()
     began = _clock(runner)
     results = list(engine.attack(rows, method, settings))
     return {
         "seconds": _clock(runner) - began,
-        "rows": [{"status": result.status, "queries": result.queries} for result in results],
+        "rows": [
+            {"status": result.status, "queries": result.queries, "edits": len(result.edits)} for result in results
+        ],
         "stages": dict(runner.seconds),
         "tokens": dict(runner.tokens),
         "flops": runner.flops,
-        "matrix_rate": rate,
         **{name: identity[name] for name in ("precision", "encoder", "top_k")},
         "hardware": describe(runner.device),
     }
@@ -96,45 +82,105 @@ def time_infiller(name: str, masks: Sequence[tuple[str, str, int]], device: str,
     return len(masks) / (time.perf_counter() - began)
 
 
-def bert_with_random_head() -> tuple[Any, Any]:
-    """A victim that costs what a fine-tuned BERT-base does, and knows nothing."""
-    torch.manual_seed(0)
-    model = load_model("AutoModelForSequenceClassification", BERT_BASE, new_head=True)
-    model.classifier.bias.data[0] = 1.0
-    return model, load_tokenizer(BERT_BASE)
+class Case:
+    """Rows of one length that a victim gets right, to be timed. `changes` are to the profile, as for another victim."""
+
+    def __init__(
+        self, study: Study, dataset: str, words: Sequence[int] = (1, 100), peers: bool = True, **changes: Any
+    ) -> None:
+        self.lab = Lab(replace(study.profile, **changes), study.work)
+        profile, victim = self.lab.profile, Victim(dataset)
+        self.victim, self.settings = self.lab.engine(victim).victim, self.lab.settings(Plan(dataset))
+        self.title = victim_title(self.lab.training(victim)["recipe"])
+        sample = datasets.sample(datasets.load(dataset, profile.split), None, profile.seed)
+        fitting = sample[
+            [words[0] <= _words(*row) <= words[1] for row in zip(sample.text, sample.text_pair, strict=True)]
+        ]
+        count = min(profile.n_speed, profile.n_examples)
+        self.many_rows = [
+            Row(number, text, pair or None, self.victim.labels.index(label))
+            for number, (label, text, pair) in enumerate(
+                fitting[["label", "text", "text_pair"]][: 10 * count].to_numpy()
+            )
+        ]
+        # A row that the victim gets wrong is skipped, and so would time nothing.
+        answers = self.lab.engine(victim).ask("confirm", [row.victim_input for row in self.many_rows])
+        right = [row for row, answer in zip(self.many_rows, answers, strict=True) if top_class(answer) == row.label]
+        self.rows = (right or self.many_rows)[:count]
+        self.key = [self.victim.fingerprint, self.rows, vars(self.settings), self.lab.engine_options()]
+
+    @property
+    def long_row(self) -> Row:
+        """As many plain words as a row may have, and the victim reads."""
+        words = [word for word in random_texts(1, 2 * MAX_WORDS)[0].split() if word.isalpha()][:MAX_WORDS]
+        while self.victim.too_long(" ".join(words)):
+            words.pop()
+        return Row(0, " ".join(words))
+
+    def _timed(self, timer: Any, rows: Sequence[Row], method: str, settings: Settings, **options: Any) -> Any:
+        options = self.lab.engine_options() | options
+        words = fmean(_words(row.text, row.text_pair or "") for row in rows)
+        return timer(self.victim.name, rows, method, settings, **options) | {"victim": self.title, "words": words}
+
+    def time(self, method: str = "clare", draft: bool = False, **options: Any) -> Any:
+        return self._timed(time_engine, self.rows, method, replace(self.settings, draft=draft), **options)
+
+    def memory(self, rows: Sequence[Row], **changes: Any) -> Any:
+        return self._timed(time_in_new_process, rows, "clare", replace(self.settings, draft=True, **changes))
+
+    def for_peer(self) -> dict[str, Any]:
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        models = {
+            "infiller": DEFAULT_MODELS["infiller"],
+            "encoder": self.lab.profile.encoder,
+            "hub_cache": HF_HUB_CACHE,
+        }
+        rows = [(row.text, row.label) for row in self.rows]
+        return models | {"rows": rows, "top_k": self.settings.top_k, "stop_words": sorted(STOP_WORDS)}
+
+    def save_victim(self, folder: str) -> None:
+        """Whole, since the peer reads no adapter."""
+        assert isinstance(self.victim, TransformerVictim)
+        self.victim.model.save_pretrained(folder)
+        self.victim.tokenizer.save_pretrained(folder)
 
 
-def random_models(runner: Runner, bert_tokenizer: Any, roberta_tokenizer: Any) -> dict[str, Any]:
-    """Seeded random weights in the shapes of BERT-base, distilroberta and MiniLM-L6."""
-    torch.manual_seed(0)
-    victim = transformers.BertForSequenceClassification(transformers.BertConfig())
-    victim.classifier.bias.data[0] = 5.0
-    roberta = transformers.RobertaConfig(num_hidden_layers=6, max_position_embeddings=514, type_vocab_size=1)
-    mini = transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-    infiller = transformers.RobertaForMaskedLM(roberta).eval()
-    encoder = transformers.BertModel(mini).eval()
-    return {
-        "victim": (victim, bert_tokenizer),
-        "infiller": Infiller("random distilroberta", runner, infiller, roberta_tokenizer),
-        "encoder": TransformerEncoder("random MiniLM-L6", runner, encoder, bert_tokenizer),
-    }
+def _words(text: str, text_pair: str) -> int:
+    return sum(any(map(str.isalnum, word)) for word in split_words(f"{text} {text_pair}"))
 
 
-def time_gpu(rows: int, bert_tokenizer: Any, roberta_tokenizer: Any, **options: Any) -> dict[str, Any]:
-    """Rows of 45 words with about 1,000 candidates, all compared and scored. None flips: Algorithm 1's dearest case."""
-    sentences, rng = list(datasets.load("demo_topics", "train").text), random.Random(0)
-    texts = [" ".join(" ".join(rng.sample(sentences, 7)).split()[:45]) for _ in range(rows)]
-    settings = make_settings(sim_scale="cosine", sim=-1.0, k_replace=0.0, k_merge=0.0, top_k=18)
-    runner = Runner("cuda")
-    models = random_models(runner, bert_tokenizer, roberta_tokenizer)
-    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=200"]
+@contextmanager
+def _utilisation(device: torch.device) -> Iterator[list[float]]:
+    """Once the block has ended: the share of each fifth of a second in which a GPU ran a kernel."""
+    samples: list[float] = []
+    if device.type != "cuda":
+        yield samples
+        return
+    card = f"--id=GPU-{torch.cuda.get_device_properties(device).uuid}"
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", card, "--loop-ms=200"]
     with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as monitor:
         try:
-            work = list(itertools.starmap(Row, enumerate(texts)))
-            timing = time_engine(models.pop("victim"), work, "clare", settings, runner=runner, **models, **options)
+            yield samples
         finally:
             monitor.terminate()
-        samples = monitor.communicate()[0].split()
-    queries = [row["queries"] for row in timing["rows"]]
-    busy = fmean(map(float, samples[-max(1, int(timing["seconds"] * 5)) :]))
-    return timing | {"rows": len(queries), "queries": fmean(queries), "busy": busy}
+        samples += map(float, monitor.communicate()[0].split())
+
+
+def time_random_models(rows: int, device: str, tiny: bool = False, draft: bool = False) -> dict[str, Any]:
+    """Rows of 45 words with about 2,000 candidates, all compared and scored. None flips: Algorithm 1's dearest case.
+
+    The batches and lanes are a GPU's on any device. So with `tiny` models, a CPU shows what Python costs a GPU.
+    """
+    runner = Runner(device, "fp32" if tiny else "auto")
+    runner.token_budget = TOKEN_BUDGETS["cuda"]
+    models = random_models(runner, tiny, bias=50.0)
+    settings = make_settings(sim_scale="cosine", sim=-1.0, k_replace=0.0, k_merge=0.0, top_k=18, draft=draft)
+    work = list(itertools.starmap(Row, enumerate(random_texts(rows, 45))))
+    with _utilisation(runner.device) as samples:
+        timing = time_engine(
+            models.pop("victim"), work, "clare", settings, runner=runner, pooling=GPU_POOLING, **models
+        )
+    queries, outside = sum(row["queries"] for row in timing["rows"]), timing["seconds"] - sum(timing["stages"].values())
+    busy = fmean(samples[-max(1, int(timing["seconds"] * 5)) :]) if samples else None
+    return timing | {"rows": rows, "queries": queries / rows, "busy": busy, "outside_a_query": outside / queries}

@@ -43,6 +43,10 @@ class Run:
         write_whole(manifest_path(path), json.dumps({"format": FORMAT, **self.manifest}, indent=1) + "\n")
         write_whole(path, "".join(json.dumps(row) + "\n" for row in self.rows))
 
+    @property
+    def drafted(self) -> bool:
+        return bool(self.manifest.get("identity", {}).get("draft"))
+
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One line for each attacked row. A metric is its column's mean; those of quality are blank for a failure."""
@@ -57,7 +61,8 @@ class Run:
                 "GErr": rows.gerr,
                 "Sim": 1 - np.arccos(cosine.clip(-1, 1)),
                 "Cosine": cosine,
-                "Queries": rows.queries,
+                # A drafted run reads the victim's weights, so its queries must never stand beside a black box's.
+                "Queries": np.nan if self.drafted else rows.queries,
                 "Edits": rows.edits.map(len).where(broken),
                 "Valid A-rate": 100.0 * rows.valid.eq(True),
                 "Accepted": (100.0 * rows.valid.eq(True)).where(broken),

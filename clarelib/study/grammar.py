@@ -12,8 +12,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import language_tool_python
-
 from clarelib.errors import ClareError, one_line
 
 START_SECONDS = 120
@@ -55,6 +53,8 @@ class Grammar(ExitStack):
         self._tool: Any = None
 
     def _start(self) -> Any:
+        import language_tool_python
+
         if not shutil.which("java"):
             raise ClareError("Java is not installed; LanguageTool needs version 17 or later")
         if any(jar_folder().glob("languagetool-server*.jar")):

@@ -55,11 +55,15 @@ class Lab:
             if victim.model == "victim":
                 values |= self.profile.victim_changes.get(victim.dataset, {})
                 values |= self.profile.retrained_changes if victim.share else {}
-            precision = hardware.best_precision(hardware.best_device(self.profile.device), self.profile.precision)
-            values["bf16"] = precision == "bf16"
+            device = self.device()
+            precision = hardware.best_precision(device, self.profile.precision)
+            recipe, fp16 = (
+                Recipe(**values | {"bf16": precision == "bf16"}),
+                (device.type, precision) == ("cuda", "fp16"),
+            )
             rows, validation = self.training_rows(victim)
             labels, root = datasets.source(victim.dataset).labels, self.work / "victims"
-            self._checkpoints[victim] = train(Recipe(**values), rows, validation, labels, root, self.profile.device)
+            self._checkpoints[victim] = train(recipe, rows, validation, labels, root, self.profile.device, fp16)
         return self._checkpoints[victim]
 
     def _named(self, victim: Victim) -> dict[str, Any]:
@@ -104,8 +108,11 @@ class Lab:
             engine.services["fill"].cache, engine.services["vocabulary"].cache = {}, {}
         return engine
 
+    def device(self) -> Any:
+        return hardware.best_device(self.profile.device)
+
     def reduced_precision(self) -> str:
-        return hardware.reduced_precision(hardware.best_device(self.profile.device))
+        return hardware.reduced_precision(self.device())
 
     def settings(self, plan: Plan) -> Settings:
         changes = {"seed": self.profile.seed, **self.profile.settings, **plan.settings}

@@ -46,6 +46,8 @@ class Profile:
     random_words: int
     sweep: list[float]
     trained_victims: dict[str, dict[str, Any]] = field(default_factory=dict)
+    speed_cases: dict[str, dict[str, Any]] = field(default_factory=dict)
+    draft_datasets: list[str] = field(default_factory=list)
     device: str = "auto"
     precision: str = "auto"
     workers: int | None = None
@@ -62,7 +64,7 @@ class Profile:
             if is_size and not (value is None and "None" in str(key.type)) and (type(value) is not int or value < 1):
                 raise ClareError(f"{key.name} must be a whole number of at least 1, not {value!r}")
         chosen = [*self.beyond_datasets, self.focus, self.precision_dataset, *self.victim_changes, *(self.only or [])]
-        for name in self.datasets + chosen:
+        for name in self.datasets + self.draft_datasets + chosen:
             source(name)
         for name, victim in dict(self.trained_victims).items():
             if not isinstance(victim, dict) or not {"model"} <= victim.keys() <= {"model", "classes"}:

@@ -18,6 +18,8 @@ NOT_RUN = "not run"
 def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
     if metric == "GErr" and run.manifest["grammar_failure"]:
         return "unavailable"
+    if metric == "Queries" and run.drafted:
+        return "white box"
     scores = run.scores if rows is None else run.scores.loc[list(rows)]
     if metric == "Broken":
         return str(scores.Edits.count())
@@ -34,6 +36,7 @@ def compare(runs: Runs, metrics: Sequence[str] = PAPER_METRICS, common: bool = F
         for title, run in own.items() if any(own.values()) else [("all", None)]:
             line: dict[str, object] = {"Data set": source(dataset).title, "Method": title, "Rows": NOT_RUN}
             if run:
+                line["Method"] = title + " (drafted)" * run.drafted
                 line["Rows"] = len(run.scores if rows is None else rows)
                 line |= {metric: cell(run, metric, rows) for metric in metrics}
             lines.append(line)
@@ -66,6 +69,7 @@ def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware
         "PPL": [short(m["metrics"]["language_model"]) for m in manifests],
         "Synonyms": [short(m["identity"]["synonyms"]) for m in manifests if "synonyms" in m["identity"]],
         "Top k": [m["identity"]["top_k"] for m in manifests],
+        "Drafted": [m["identity"]["method"] for m in manifests if m["identity"].get("draft")],
         "Precision": [m["identity"]["precision"] for m in manifests],
         "Rows sampled": sorted(len(run.rows) for run in found),
         "Hardware": [m["noted"]["hardware"] for m in manifests if hardware],

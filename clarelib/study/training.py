@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from clarelib.digest import digest
-from clarelib.models.hardware import best_device
+from clarelib.models.hardware import best_device, without_cudnn_attention
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.study.textcnn import TextCNN
 
@@ -123,8 +123,12 @@ def train(
     labels: Sequence[str],
     root: Path,
     device_name: str = "auto",
+    fp16: bool = False,
 ) -> Path:
-    """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went."""
+    """The folder, under `root`, of a victim trained on these rows. Its `training.json` says how it went.
+
+    `fp16` is a GPU's mixed precision. Like the device, it is no part of the checkpoint's name.
+    """
     identity = {
         "recipe": recipe.stored(),
         "labels": list(labels),
@@ -148,16 +152,19 @@ def train(
     warm_up = max(1, steps // 10)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / warm_up, 1 - step / steps))
 
+    scaler, reduced = torch.amp.GradScaler(device.type, enabled=fp16), torch.float16 if fp16 else torch.bfloat16
     accuracies: list[float] = []
-    with tqdm(total=steps, desc="training", leave=False, disable=None) as progress:
+    with tqdm(total=steps, desc="training", leave=False, disable=None) as progress, without_cudnn_attention():
         for _ in range(recipe.epochs):
             model.train()
             for batch in _batches(texts, recipe.batch_size, rng):
-                with torch.autocast(device.type, torch.bfloat16) if recipe.bf16 else nullcontext():
+                with torch.autocast(device.type, reduced) if fp16 or recipe.bf16 else nullcontext():
                     loss = nn.functional.cross_entropy(model([texts[i] for i in batch]), gold[batch])
-                torch.autograd.backward(loss)
+                torch.autograd.backward(scaler.scale(loss))
+                scaler.unscale_(optimizer)
                 nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
+                scaler.step(optimizer)
+                scaler.update()
                 schedule.step()
                 optimizer.zero_grad()
                 progress.update()

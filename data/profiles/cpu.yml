@@ -4,7 +4,8 @@ main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
-precision_dataset: mnli
+precision_dataset: qqp
+draft_datasets: [sst2, qqp]
 split: test
 seed: 0
 
@@ -33,7 +34,8 @@ victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate:
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
-retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}  # a tenth of the rows teaches little
+# Longer, or a tenth of the rows would teach nothing.
+retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}
 large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
 textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
 augment_method: clare-frugal
@@ -46,3 +48,17 @@ synonyms: auto
 settings: {}
 random_words: 200
 sweep: [0.5, 0.6, 0.7, 0.8]
+
+speed_cases:
+  SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}
+  AG News, DistilBERT: &briefly_trained
+    dataset: ag_news
+    words: [40, 60]
+    trained_victims: {}
+    n_train: 480
+    n_validation: 50
+    victim: {base: distilbert/distilbert-base-uncased, epochs: 1, learning_rate: 1.0e-3, batch_size: 8, lora_rank: 8}
+  AG News, BERT-base:
+    <<: *briefly_trained
+    peers: false
+    victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 1.0e-3, batch_size: 8, lora_rank: 8}

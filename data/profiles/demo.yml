@@ -6,6 +6,7 @@ extra_datasets: [demo_pairs]                # Tables 9 and 10
 beyond_datasets: [demo_topics]              # fewer queries, and attacks that keep the label
 focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
 precision_dataset: demo_topics              # attacked in reduced precision and in fp32, to compare them
+draft_datasets: [demo_topics]               # attacked with and without drafts, to compare them
 split: test                                 # or paper_eval, the authors' own samples
 seed: 0
 
@@ -37,5 +38,9 @@ synonyms: demo      # auto is the table in CLARE_DATA, or else the counter-fitte
 settings: {top_k: 8}
 random_words: 12    # a mask, in the ablation without the masked language model
 sweep: [0.3, 0.5, 0.65]  # Figure 2's thresholds, on the scale 1 - arccos(cosine)
+
+# What 08_speed times, by name; with none, it times the focus. A case has a dataset, and may have words: [least, most],
+# peers: false (time only clare, exact and drafted), and any key above, as for another victim.
+speed_cases: {}
 
 # Optional: device, precision, workers, ray_address, only (the data sets to compute now), textattack_python.

@@ -5,6 +5,7 @@ extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
 precision_dataset: mnli
+draft_datasets: [ag_news, mnli]
 split: test
 seed: 0
 
