@@ -107,7 +107,9 @@ class Case:
         answers = self.lab.engine(victim).ask("confirm", [row.victim_input for row in self.many_rows])
         right = [row for row, answer in zip(self.many_rows, answers, strict=True) if top_class(answer) == row.label]
         self.rows = (right or self.many_rows)[:count]
-        self.key = [self.victim.fingerprint, self.rows, vars(self.settings), self.lab.engine_options()]
+        # A ratio of times means nothing unless one machine took both.
+        machine = describe(self.lab.device())
+        self.key = [self.victim.fingerprint, self.rows, vars(self.settings), self.lab.engine_options(), machine]
 
     @property
     def long_row(self) -> Row:
