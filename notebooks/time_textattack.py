@@ -47,7 +47,11 @@ def load(auto_class, name):
             return super()._get_padding_truncation_strategies(padding=bool(padding), **options)
 
     tokenizer.__class__ = Unpadded
-    return auto_class.from_pretrained(name).eval().to(textattack.shared.utils.device), tokenizer
+    model = auto_class.from_pretrained(name).eval().to(textattack.shared.utils.device)
+    # Transformers 5 saves DistilBERT's tokenizer as BERT's, whose token types the model of version 4 refuses.
+    if model.config.model_type == "distilbert":
+        tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    return model, tokenizer
 
 
 class Encoder(SentenceEncoder):

@@ -31,7 +31,7 @@ class Infiller:
             raise ClareError(f"{name} is not a masked language model: its tokenizer has no mask token")
         self.model = (model or load_model("AutoModelForMaskedLM", name)).to(runner.device)
         self.tokenize = Tokenizer(self.tokenizer, plain_text=True)
-        self.opening, self.closing = spell([self.tokenizer.cls_token_id, self.tokenizer.sep_token_id])
+        self.opening, self.closing = spell([self.tokenizer.cls_token_id]), spell([self.tokenizer.sep_token_id])
         self.head = getattr(self.model, "lm_head", None) or getattr(self.model, "cls", None)
         fast = self.head is not None and packed.fits(self.model, runner)
         self.encoder = packed.PackedEncoder(self.model, runner, focus_only=True) if fast else None

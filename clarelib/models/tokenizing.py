@@ -66,7 +66,7 @@ class _Splicer:
 
     @classmethod
     def of(cls, backend: Any, special_tokens: bool) -> "_Splicer | None":
-        parts = [
+        parts: list[Any] = [
             json.loads(part.__getstate__()) if part else {} for part in (backend.normalizer, backend.pre_tokenizer)
         ]
         kinds, added = [part.get("type") for part in parts], backend.get_added_tokens_decoder().values()
@@ -99,7 +99,7 @@ class Tokenizer:
         """With `plain_text`, a special token written in a text is read as its characters, and none is added."""
         self.tokenizer, self.limit, self.plain_text = tokenizer, limit, plain_text
         self.has_types = "token_type_ids" in tokenizer.model_input_names
-        self.backend, self.splicer = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None)), None
+        self.backend: Any = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
         if self.backend is not None:
             self.backend.no_padding()
             self.backend.no_truncation()

@@ -140,7 +140,8 @@ class Lab:
         """Plans with one identity and the same first rows share their records, whichever notebook made them."""
         profile, settings, examples = self.profile, self.settings(plan), read_examples(rows)
         engine = self.engine(plan.target, plan.infiller)
-        options = self.engine_options() | {"infiller": engine.models["infiller"], "class_names": engine.victim.labels}
+        options = self.engine_options()
+        options.update(infiller=engine.models["infiller"], class_names=engine.victim.labels)
         if plan.precision not in (None, engine.runner.precision):
             options["precision"] = plan.precision
             engine = Engine(engine.victim.name, **options)
