@@ -86,6 +86,13 @@ def test_an_added_token_may_span_a_space():
     assert Tokenizer(extended)(["in new york"])[0].ids == spell(extended.encode("in new york"))
 
 
+def test_a_pair_may_be_all_of_one_type():
+    roberta = copy.deepcopy(load_tokenizer(NAMES[1]))
+    roberta.model_input_names = [*roberta.model_input_names, "token_type_ids"]
+    assert not any(roberta(*TEXTS[:2]).token_type_ids)
+    assert Tokenizer(roberta)([tuple(TEXTS[:2])])[0].first_segment is None
+
+
 def test_any_id_survives_being_spelt():
     ids = [0, 0xD800, 0xDC00, 0xFEFF, 250_001]
     assert read_ids(spell(ids)).tolist() == ids

@@ -63,6 +63,7 @@ class _Splicer:
         self.single_parts = spell(backend.encode("a", add_special_tokens=special_tokens).ids).split(probe)
         pair = backend.encode("a", "a", add_special_tokens=special_tokens)
         self.pair_parts, self.first_type = spell(pair.ids).split(probe), pair.type_ids.count(0) - len(probe)
+        self.two_types = any(pair.type_ids)
 
     @classmethod
     def of(cls, backend: Any, special_tokens: bool) -> "_Splicer | None":
@@ -87,7 +88,7 @@ class _Splicer:
                     rows.append(Tokens(f"{opening}{first(text)}{closing}"))
                 else:
                     ids = first(text[0])
-                    size = self.first_type + len(ids) if has_types else None
+                    size = self.first_type + len(ids) if has_types and self.two_types else None
                     rows.append(Tokens(f"{before}{ids}{between}{second(text[1])}{after}", size))
             except _NotSplicable:
                 rows.append(None)
