@@ -109,7 +109,7 @@ def test_fine_tuning_in_mixed_precision_follows_fp32(tmp_path):
     model, tokenizer = random_models(Runner("cpu", "fp32"), tiny=True)["victim"]
     model.bert.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
     (rows, _), labels = datasets.training_rows("demo_topics", 16, 4, 0), datasets.source("demo_topics").labels
-    recipe, found = Recipe(str(tmp_path / "base"), 12, 1e-2, 8, lora_rank=4), []
+    recipe, found = Recipe(str(tmp_path / "base"), 30, 1e-2, 8, lora_rank=4), []
     for fp16 in (False, True):
         folder = train(recipe, rows, rows, labels, tmp_path / str(fp16), DEVICE, fp16)
         found.append(torch.tensor(load_victim(folder, Runner("cpu", "fp32")).confirm(victim_inputs(rows))()))

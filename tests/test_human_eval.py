@@ -62,7 +62,7 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
     table = human_eval.table(human_eval.read_answers(tmp_path, compare + label, LABELS))
     assert set(table.Items) == {4}
     assert [float(cell.split()[0]) for cell in table["Responses (%)"]] == [50, 0, 50, 0, 50, 50, 50, -50, 100, 100, 0]
-    assert table["Responses (%)"][0] == "50.0 [50.0, 50.0]", "whole items are resampled, and these are all alike"
+    assert table["Responses (%)"][0] == "50.0 [1.0, 99.0]", "four items that are all alike are no certainty"
 
 
 @pytest.mark.parametrize(

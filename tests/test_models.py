@@ -17,6 +17,7 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError, Edit, engine
+from clarelib.english import is_whole_word
 from clarelib.export import judge_successes
 from clarelib.models import SCORING_JUDGE, hardware
 from clarelib.models.classifier import TransformerVictim
@@ -186,6 +187,7 @@ def test_bert_attacks_candidates_are_those_of_stock_bert_on_the_unmasked_text(wo
         ids = {pieces: torch.tensor([tokenizer.convert_tokens_to_ids(pieces)]) for pieces in combinations}
         combinations.sort(key=lambda pieces: model(ids[pieces], labels=ids[pieces]).loss.item())
     expected = ["".join(pieces).replace("##", "") for pieces in combinations[:top_k]]
+    expected = [spelt for spelt in expected if len(shape) > 1 or is_whole_word(spelt)]
     assert len(expected) > 2 and substituter.substitute([("it is a ", word, " film .", top_k)]) == [expected]
 
 
