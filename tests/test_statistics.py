@@ -115,6 +115,12 @@ def test_a_method_that_breaks_only_easy_rows_leads_on_its_own_successes_and_not_
     assert common_difference(strong, weak) == pytest.approx((-1, -1, -1, 20))
 
 
+def test_the_common_rows_are_not_given_while_a_run_is_missing():
+    run = Run({}, [without_text(success(0, "a b", Edit("replace", 0, 1, "x")))])
+    found = [tables.compare({("sst2", "a"): run, ("sst2", "b"): other}, ["Mod"], common=True) for other in (run, None)]
+    assert [list(table.Rows) for table in found] == [[1, 1], ["not run"]]
+
+
 def test_a_cap_on_the_edits_turns_longer_successes_into_failures():
     edits = [Edit("replace", 0, 1, "x"), Edit("replace", 2, 3, "y")]
     results = [success(0, "a b c d", edits[0]), success(1, "a b c d", *edits), Result(2, "skipped", "", "a")]

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from clarelib.engine import DEFAULT_MODELS, GPU_POOLING, MAX_WORDS, Engine
+from clarelib.engine import DEFAULT_MODELS, GPU_POOLING, Engine
 from clarelib.english import STOP_WORDS
 from clarelib.models.classifier import TransformerVictim
 from clarelib.models.hardware import describe
@@ -111,10 +111,9 @@ class Case:
         machine = describe(self.lab.device())
         self.key = [self.victim.fingerprint, self.rows, vars(self.settings), self.lab.engine_options(), machine]
 
-    @property
-    def long_row(self) -> Row:
-        """As many plain words as a row may have, and the victim reads."""
-        words = [word for word in random_texts(1, 2 * MAX_WORDS)[0].split() if word.isalpha()][:MAX_WORDS]
+    def long_row(self, length: int) -> Row:
+        """Of plain words, and no more than the victim reads."""
+        words = [word for word in random_texts(1, 2 * length)[0].split() if word.isalpha()][:length]
         while self.victim.too_long(" ".join(words)):
             words.pop()
         return Row(0, " ".join(words))

@@ -33,7 +33,8 @@ def compare(runs: Runs, metrics: Sequence[str] = PAPER_METRICS, common: bool = F
     for dataset in dict.fromkeys(dataset for dataset, _ in runs):
         own = {title: run for (name, title), run in runs.items() if name == dataset}
         rows = broken_by_all(filter(None, own.values())) if common else None
-        for title, run in own.items() if any(own.values()) else [("all", None)]:
+        enough = all(own.values()) if common else any(own.values())
+        for title, run in own.items() if enough else [("all", None)]:
             line: dict[str, object] = {"Data set": source(dataset).title, "Method": title, "Rows": NOT_RUN}
             if run:
                 line["Method"] = title + " (drafted)" * run.drafted
