@@ -129,7 +129,8 @@ def _attack(file: Path, victim: Any, show: int, allow_pickle: bool, **options: A
     began, settings = time.perf_counter(), dict(options.pop("set"))
     make_settings(**settings)
     victim = _unpickle(victim) if allow_pickle and Path(victim).is_file() else victim
-    results = clarelib.attack(file, victim, **settings | {k: v for k, v in options.items() if v is not None})
+    given = settings | {k: v for k, v in options.items() if v is not None}
+    results = clarelib.attack(file, victim, **given)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for result in [result for result in results if result.status == "success"][: max(show, 0)]:
         print(f"row {result.index}, {result.diff(colour)}\n")
@@ -144,7 +145,7 @@ def _attack(file: Path, victim: Any, show: int, allow_pickle: bool, **options: A
         )
     )
     figures = {"a_rate": "A-rate {:.1f}%", "mod": "Mod {:.1f}%", "queries": "{:,.0f} queries a row"}
-    if (settings | {key: value for key, value in options.items() if value}).get("draft"):
+    if given.get("draft"):
         figures["queries"] += " after drafts (not a black-box count)"
     shown = [form.format(summary[name]) for name, form in figures.items() if summary[name] is not None]
     print(

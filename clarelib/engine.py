@@ -17,7 +17,7 @@ from clarelib.scheduler import Answers, Ledger, OutOfQueries, Pooling, Request, 
 from clarelib.search import METHODS, method_named
 from clarelib.search.target import Target, top_class
 from clarelib.settings import Settings
-from clarelib.text import apply, in_order, split_words
+from clarelib.text import apply, in_order, lexical_count
 
 T = TypeVar("T")
 
@@ -158,7 +158,7 @@ class Engine:
         whole = row.text + " " + row.text_pair if row.text_pair else row.text
         if len(whole) > MAX_CHARACTERS:
             return f"too long: {len(whole):,} characters, and the limit is {MAX_CHARACTERS:,}"
-        if (words := sum(any(map(str.isalnum, word)) for word in split_words(whole))) > MAX_WORDS:
+        if (words := lexical_count(whole)) > MAX_WORDS:
             return f"too long: {words:,} words, and the limit is {MAX_WORDS}"
         if not whole.strip():
             return "the text is empty"

@@ -82,6 +82,11 @@ def split_words(text: str) -> list[str]:
     return list(_WORD.findall(text))
 
 
+def lexical_count(text: str) -> int:
+    """The words that hold a letter or a digit."""
+    return sum(any(map(str.isalnum, word)) for word in split_words(text))
+
+
 def words_modified(original: str, edits: Iterable[Edit]) -> int:
     """The paper's count: one for each action, and two for a Merge that keeps neither of its words."""
     return sum(

@@ -134,7 +134,6 @@ class Drafter:
         for layer, attention in zip(encoder.layers, layers, strict=True):
             *query, key, value = map(self._by_head, layer.project(hidden).split(hidden.shape[1], dim=1))
             changes += attention.change(starts, ends, key, value)
-            runner.flops += len(hidden) * (layer.flops_before_attention + layer.flops_after * len(query))
             # The last layer has no query for these tokens, since nothing reads their output.
             if query:
                 attended = attention.attend(gone, query[0] * self.scale, key, value)

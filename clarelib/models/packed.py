@@ -61,8 +61,6 @@ class _Layer:
         self.narrow = make_linear([narrow], precision)
         self.attention_norm = copy.deepcopy(attention_norm).to(DTYPES[precision])
         self.output_norm = copy.deepcopy(output_norm).to(DTYPES[precision])
-        self.flops_before_attention = 2 * query.weight.numel() * (2 if last else 3)
-        self.flops_after = 2 * sum(part.weight.numel() for part in [output, widen, narrow] + [query] * last)
 
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.attention_norm(self.output(attended).add_(hidden))
@@ -102,7 +100,6 @@ class PackedEncoder:
                 hidden = hidden[batch.offsets[:-1] + batch.focus]
                 query = layer.query(hidden).unflatten(1, (self.heads, -1))
             hidden = layer.finish(hidden, self._attend(batch, query, *projected[-2:]).flatten(1))
-            self.runner.flops += batch.tokens * layer.flops_before_attention + len(hidden) * layer.flops_after
         return hidden.float()
 
     def positions(self, batch: Batch) -> Tensor:

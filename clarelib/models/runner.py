@@ -93,7 +93,6 @@ class Runner:
         """Each model's work is counted. On a GPU the seconds are those of launching it."""
         self.tokens: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
-        self.flops = 0
 
     def autocast(self) -> AbstractContextManager[Any]:
         """The run's precision for a model on the general path, which has no int8."""

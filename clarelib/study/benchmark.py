@@ -29,7 +29,7 @@ from clarelib.study.lab import Lab
 from clarelib.study.plans import Plan, Victim, victim_title
 from clarelib.study.random_models import random_models, random_texts
 from clarelib.study.study import Study
-from clarelib.text import split_words
+from clarelib.text import lexical_count
 
 
 def _clock(runner: Runner) -> float:
@@ -54,7 +54,6 @@ def time_engine(victim: Any, rows: Sequence[Row], method: str, settings: Setting
         ],
         "stages": dict(runner.seconds),
         "tokens": dict(runner.tokens),
-        "flops": runner.flops,
         **{name: identity[name] for name in ("precision", "encoder", "top_k")},
         "hardware": describe(runner.device),
     }
@@ -148,7 +147,7 @@ class Case:
 
 
 def _words(text: str, text_pair: str) -> int:
-    return sum(any(map(str.isalnum, word)) for word in split_words(f"{text} {text_pair}"))
+    return lexical_count(f"{text} {text_pair}")
 
 
 @contextmanager
