@@ -72,7 +72,8 @@ class Target:
 
     def may_remove(self, position: int) -> bool:
         shared = english.normal(self.text.words[position]) in self.shared
-        return self.text.is_lexical(position) and not shared and not self.is_guarded(position)
+        is_half = self.text.words[position + 1 : position + 2] == ["'t"]  # the don of a tokenised "don 't"
+        return self.text.is_lexical(position) and not (shared or is_half or self.is_guarded(position))
 
     def may_replace(self, position: int) -> bool:
         is_modifier = self.settings.protect_modifiers and self.text.tags[position] in ("ADJ", "ADV")

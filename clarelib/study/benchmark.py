@@ -91,7 +91,7 @@ class Case:
         profile, victim = self.lab.profile, Victim(dataset)
         self.victim, self.settings = self.lab.engine(victim).victim, self.lab.settings(Plan(dataset))
         self.title = victim_title(self.lab.training(victim)["recipe"])
-        sample = datasets.sample(datasets.load(dataset, profile.split), None, profile.seed)
+        sample = datasets.sample(datasets.load(dataset, profile.split_of(dataset)), None, profile.seed)
         fitting = sample[
             [words[0] <= _words(*row) <= words[1] for row in zip(sample.text, sample.text_pair, strict=True)]
         ]

@@ -16,6 +16,7 @@ from clarelib.inputs import read_examples
 from clarelib.models import hardware
 from clarelib.records import read_manifest
 from clarelib.results import Results
+from clarelib.search import method_named
 from clarelib.search.target import top_class
 from clarelib.session import run_attack
 from clarelib.settings import Settings, make_settings
@@ -115,7 +116,8 @@ class Lab:
         return hardware.reduced_precision(self.device())
 
     def settings(self, plan: Plan) -> Settings:
-        changes = {"seed": self.profile.seed, **self.profile.settings, **plan.settings}
+        draft = self.profile.draft and method_named(plan.method).drafts and plan.target.model != "textcnn"
+        changes = {"seed": self.profile.seed, "draft": draft, **self.profile.settings, **plan.settings}
         return make_settings(datasets.source(plan.dataset).preset or plan.dataset, plan.method, **changes)
 
     def describe(self, victim: Victim) -> dict[str, Any]:
@@ -164,7 +166,7 @@ class Lab:
         manifest = {
             "identity": recorded["identity"] | {"victim": victim_title(self.training(plan.target)["recipe"])},
             "noted": recorded["noted"],
-            "split": self.profile.split,
+            "split": self.profile.split_of(plan.dataset),
             "metrics": metrics.models,
             "grammar_failure": metrics.grammar.failure
             if any(r["edits"] and r["gerr"] is None for r in measured)

@@ -20,7 +20,7 @@ class Profile:
     beyond_datasets: list[str]
     focus: str
     precision_dataset: str
-    split: str
+    split: str | dict[str, str]
     seed: int
     n_examples: int
     n_ablation: int
@@ -45,6 +45,10 @@ class Profile:
     settings: dict[str, Any]
     random_words: int
     sweep: list[float]
+    draft: bool = False
+    n_further: int | None = None
+    n_released: int | None = None
+    n_exact: int | None = None
     trained_victims: dict[str, dict[str, Any]] = field(default_factory=dict)
     speed_cases: dict[str, dict[str, Any]] = field(default_factory=dict)
     draft_datasets: list[str] = field(default_factory=list)
@@ -74,6 +78,9 @@ class Profile:
     @property
     def datasets(self) -> list[str]:
         return self.main_datasets + self.extra_datasets
+
+    def split_of(self, dataset: str) -> str:
+        return self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
 
     def train_size(self, dataset: str) -> int | None:
         return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train

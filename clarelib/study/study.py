@@ -73,7 +73,7 @@ class Study:
     def rows(self, dataset: str, size: int | None = None) -> pd.DataFrame:
         """The seeded held-out rows that are attacked."""
         size = min(size or self.profile.n_examples, self.profile.n_examples)
-        return datasets.sample(datasets.load(dataset, self.profile.split), size, self.profile.seed)
+        return datasets.sample(datasets.load(dataset, self.profile.split_of(dataset)), size, self.profile.seed)
 
     def measured(self, name: str, compute: Callable[[], Any] | None = None, key: Any = None) -> Any:
         """An exported measurement, or None. It is computed when there is none with this key."""

@@ -6,18 +6,22 @@ beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
 precision_dataset: qqp
 draft_datasets: [sst2, qqp]
-split: test
+split: {yelp: paper_eval}  # the authors' AG News sample spells its markup so that it would be edited as words
 seed: 0
+draft: true
 
-n_examples: 100
+n_examples: 200
+n_further: 100
+n_released: 100
+n_exact: 30
 n_ablation: 100
-n_costly: 50
-n_retrained: 30
+n_costly: 100
+n_retrained: 100
 n_speed: 3
-n_accuracy: 1000
+n_accuracy: 2000
 n_validation: 400
 n_train: {ag_news: 8000}  # for the large victim and the TextCNN
-n_augmented: 400
+n_augmented: 1200
 
 trained_victims:
   ag_news: {model: data/victims/ag_news}
@@ -36,7 +40,7 @@ victim_changes:  # the same size of encoder, but pretrained to read two texts to
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
 # Longer, or a tenth of the rows would teach nothing.
 retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}
-large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 3.0e-5}
+large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 5.0e-4, lora_rank: 4}
 textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
 augment_method: clare-frugal
 
@@ -47,7 +51,7 @@ infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: auto
 settings: {}
 random_words: 200
-sweep: [0.5, 0.6, 0.7, 0.8]
+sweep: [0.3, 0.5, 0.7, 0.8, 0.9]  # 0.5 is TextFooler's own
 
 speed_cases:
   SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}

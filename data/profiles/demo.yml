@@ -7,10 +7,14 @@ beyond_datasets: [demo_topics]              # fewer queries, and attacks that ke
 focus: demo_topics                          # Figure 2, Tables 3 and 5 to 8, and the speed benchmark
 precision_dataset: demo_topics              # attacked in reduced precision and in fp32, to compare them
 draft_datasets: [demo_topics]               # attacked with and without drafts, to compare them
-split: test                                 # or paper_eval, the authors' own samples
+split: test                                 # or paper_eval, the authors' own samples; or one for each data set
 seed: 0
+draft: false                                # whether clare and clare-released run on draft scores
 
 n_examples: 12      # rows attacked in each data set; no other attack is larger
+n_further: null     # in the extra data sets; here and in the next two, null is as many
+n_released: null    # by clare-released
+n_exact: null       # by clare without drafts too, where it runs on them
 n_ablation: 8       # in the ablations and threshold sweeps
 n_costly: 4         # in the two dearest ablations, and against the large victim
 n_retrained: 4      # against each victim of Table 8
