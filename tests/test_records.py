@@ -88,7 +88,7 @@ def test_a_file_that_is_not_a_run_is_never_overwritten(tmp_path):
 
 
 def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
-    stored = Path(__file__).parent / "records" / "format_1.jsonl"
+    stored = Path(__file__).parent / "released" / "format_1.jsonl"
     assert [r.to_record() for r in clarelib.read_results(stored)] == list(
         map(json.loads, stored.read_text().splitlines())
     )
@@ -100,7 +100,7 @@ def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
 
 def released(method, folder, rows):
     """The first rows of a run that the release of format 1 made, on the stub models."""
-    stored, out = Path(__file__).parent / "records" / f"format_1_{method}.jsonl", folder / "run.jsonl"
+    stored, out = Path(__file__).parent / "released" / f"format_1_{method}.jsonl", folder / "run.jsonl"
     out.write_bytes(b"".join(stored.read_bytes().splitlines(keepends=True)[:rows]))
     shutil.copy(manifest_path(stored), manifest_path(out))
     return stored, out

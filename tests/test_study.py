@@ -118,7 +118,7 @@ def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
 
 
 def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_of_the_tables(tmp_path):
-    run = Run.read(checkout() / "tests/records/format_1_export.jsonl")
+    run = Run.read(checkout() / "tests/released/format_1_export.jsonl")
     results = run.with_text(datasets.load("demo_topics", "test"))
     assert [result.status for result in results] == [row["status"] for row in run.rows] and run.scores.Mod.count()
 
