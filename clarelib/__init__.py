@@ -2,7 +2,7 @@
 
 from clarelib.api import attack
 from clarelib.errors import ClareError
-from clarelib.records import read_results
+from clarelib.files.records import read_results
 from clarelib.results import Result, Results
 from clarelib.text import Edit
 

@@ -1,20 +1,20 @@
-"""The `clare` command."""
+"""The `clare` command's arguments, errors and exit codes."""
 
 import argparse
 import io
-import os
 import sys
-import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import clarelib
-from clarelib.errors import ClareError, one_line
+from clarelib import commands
+from clarelib.errors import ClareError
+from clarelib.files.reading import FORMATS
 from clarelib.settings import PRESETS
 
-METHODS = "clare, clare-released, clare-frugal, textfooler, textfooler-lm or bert-attack"
+METHODS = "clare, clare-released, clare-frugal, clare-labels, textfooler, textfooler-lm or bert-attack"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _assignment(text: str) -> tuple[str, object]:
     import yaml
 
     name, equals, value = text.partition("=")
@@ -45,34 +45,58 @@ def _assignment(text: str) -> tuple[str, Any]:
     return name, parsed
 
 
-def _add_attack(parser: argparse.ArgumentParser) -> None:
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _add_victim(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet or .txt lines, gzipped or not")
     add("--victim", required=True, help="a hub name, a folder, or package.module:function")
-    add("--out", type=Path, required=True, help="the records (JSON Lines); the same command resumes them")
+    add("--out", type=_path, required=True, help="the records (JSON Lines); the same command resumes them")
+    add("--class-names", type=lambda names: names.split(","), metavar="A,B", help="the victim's classes, in its order")
+    add("--on-label", metavar="NAME", help="for a multi-label victim, the label that is attacked")
+    add("--allow-pickle", action="store_true", help="load the victim from a pickle or joblib file that you trust")
+    add("--show", type=int, default=5, metavar="N", help="print the first N successes (default: 5)")
+    add("--fail-above", type=_percent, metavar="PERCENT", help="exit 3 if the A-rate is, or could be, over this")
+
+
+def _percent(text: str) -> float:
+    if not 0 <= (value := float(text.removesuffix("%"))) <= 100:
+        raise argparse.ArgumentTypeError(f"{text} is not from 0 to 100")
+    return value
+
+
+def _add_attack(parser: argparse.ArgumentParser) -> None:
+    _add_victim(parser)
+    add = parser.add_argument
+    add("file", type=_path, help="CSV, TSV, Excel, JSON, Parquet or .txt lines, gzipped or not")
     add("--method", default="clare", help=METHODS + " (default: clare)")
     add("--draft", action="store_true", default=None, help="far faster: the victim's weights choose what to ask it")
+    add("--target-label", metavar="NAME", help="a success must get this class, and not just any wrong one")
     add("--limit", type=int, metavar="N", help="attack only the first N rows")
-    add("--show", type=int, default=5, metavar="N", help="print the first N successes (default: 5)")
     add = parser.add_argument_group("constraints").add_argument
+    add("--preset", help="natural; one of the paper's data sets (" + ", ".join(PRESETS) + "); or both, as natural,yelp")
+    add("--protect", action="append", metavar="PHRASE", help="never touch this; may be given again")
+    add("--banned", action="append", metavar="WORD", help="never write this; may be given again")
     add("--query-budget", type=int, metavar="N", help="the most queries for one row")
     add("--max-edits", type=int, metavar="N", help="the most edits in one row")
     add("--max-modified", type=float, metavar="SHARE", help="the largest share of words modified, such as 0.2")
     add("--keep-label", action="store_true", default=None, help="pass over edits that may change the true label")
-    add("--preset", help="the settings of one of the paper's data sets: " + ", ".join(PRESETS))
     add("--seed", type=int, metavar="N")
     add("--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="any setting, as sim=0.7")
     add = parser.add_argument_group("the file").add_argument
     add("--text-column", metavar="NAME", help="default: text")
     add("--pair-column", metavar="NAME", help="default: text_pair, if there is one")
     add("--label-column", metavar="NAME", help="default: label; with none, the victim's predictions are attacked")
+    add("--format", choices=FORMATS, help="default: by the file's ending")
+    add("--no-header", dest="header", action="store_false", help="the columns are then named 1, 2 and so on")
+    add("--truncate", action="store_true", default=None, help="attack the beginning of a row that is too long")
     add = parser.add_argument_group("models").add_argument
-    add("--class-names", type=lambda names: names.split(","), metavar="A,B", help="the victim's classes, in its order")
-    add("--allow-pickle", action="store_true", help="load the victim from a pickle or joblib file that you trust")
     add("--infiller", metavar="NAME", help="the masked language model")
     add("--encoder", metavar="NAME", help="the similarity encoder; `use` is the Universal Sentence Encoder")
     add("--synonyms", metavar="FILE", help="TextFooler's neighbour table or word vectors")
     add("--judge", metavar="NAME", help="the entailment model behind --keep-label")
+    add("--task-judge", metavar="NAME", help="the instruction-tuned model behind --preset natural")
     add = parser.add_argument_group("hardware").add_argument
     add("--device", default="auto", help="auto, cpu, cuda, cuda:1 or mps")
     add("--precision", default="auto", help="auto, fp32, bf16, fp16 or int8")
@@ -83,93 +107,43 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="clare", description="Test a text classifier's robustness with CLARE.")
     parser.add_argument("--version", action="version", version=clarelib.__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    attack = commands.add_parser("attack", help="attack a classifier on the rows of a file")
-    _add_attack(attack)
-    attack.set_defaults(command=_attack)
+    def command(run: Callable[..., bool | None], what: str, *paths: str) -> argparse.ArgumentParser:
+        own = subparsers.add_parser(run.__name__, help=what, description=what)
+        own.set_defaults(command=run)
+        for name in paths:
+            own.add_argument(name, type=_path)
+        return own
 
-    report = commands.add_parser("report", help="turn a run's records into one HTML page")
-    report.add_argument("records", type=Path)
-    report.add_argument("--out", type=Path, required=True)
-    report.add_argument("--no-judge", action="store_true", help="load no model, and leave valid A-rate out")
-    report.set_defaults(command=_report)
+    accepted = "only the successes accepted in this file of marks, saved from the report"
+    _add_attack(command(commands.attack, "attack a classifier on the rows of a file"))
 
-    export = commands.add_parser("export", help="write a run's successes as training rows")
-    export.add_argument("records", type=Path)
-    export.add_argument("--out", type=Path, required=True, help="a .jsonl, .parquet or .csv file")
-    export.add_argument("--valid-only", action="store_true", help="only those that the label judge accepts")
-    export.set_defaults(command=_export)
+    add = command(commands.report, "turn a run's records into one HTML page", "records").add_argument
+    add("--out", type=_path, required=True)
+    add("--no-judge", action="store_true", help="load no model, and leave valid A-rate out")
 
-    reproduce = commands.add_parser("reproduce", help="run the notebooks through papermill, in a checkout")
-    reproduce.add_argument("notebooks", nargs="*", metavar="NOTEBOOK", help="beginnings of names, as 03 (default: all)")
-    reproduce.add_argument("--profile", default="demo", help="demo, cpu, paper or a YAML file (default: demo)")
-    reproduce.add_argument(
-        "--replay", action="store_true", help="only rebuild tables and figures from exported records"
-    )
-    reproduce.add_argument(
-        "--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="a value of the profile"
-    )
-    reproduce.set_defaults(command=_reproduce)
+    add = command(commands.export, "write a run's successes as training rows", "records").add_argument
+    add("--out", type=_path, required=True, help="a .jsonl, .parquet or .csv file")
+    add("--valid-only", action="store_true", help="only those that the label judge accepts")
+    add("--accepted", type=_path, metavar="MARKS", help=accepted)
+
+    retest = command(commands.retest, "try a run's successes on another model, with no search", "records")
+    _add_victim(retest)
+    retest.add_argument("--accepted", type=_path, metavar="MARKS", help=accepted)
+
+    add = command(commands.compare, "compare two runs on the same rows", "old", "new").add_argument
+    add("--show", type=int, default=10, metavar="N", help="print N rows that changed, the worse first (default: 10)")
+    add("--fail-above", type=_percent, metavar="POINTS", help="exit 3 if the new run is surely worse by over this")
+
+    add = command(commands.reproduce, "run the notebooks through papermill").add_argument
+    add("notebooks", nargs="*", metavar="NOTEBOOK", help="beginnings of names, as 03 (default: all)")
+    add("--profile", default="demo", help="demo, cpu, paper or a YAML file (default: demo)")
+    add("--replay", action="store_true", help="only rebuild tables and figures from exported records")
+    add("--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="a value of the profile")
+
+    command(commands.gather, "put the jobs of a sweep into one table and one plot", "output_dir")
     return parser
-
-
-def _unpickle(path: str) -> Any:
-    try:
-        import joblib
-
-        return joblib.load(path)
-    except Exception as error:
-        raise ClareError(f"cannot load {path} ({one_line(error)})") from error
-
-
-def _attack(file: Path, victim: Any, show: int, allow_pickle: bool, **options: Any) -> None:
-    from clarelib.settings import make_settings
-
-    began, settings = time.perf_counter(), dict(options.pop("set"))
-    make_settings(**settings)
-    victim = _unpickle(victim) if allow_pickle and Path(victim).is_file() else victim
-    given = settings | {k: v for k, v in options.items() if v is not None}
-    results = clarelib.attack(file, victim, **given)
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for result in [result for result in results if result.status == "success"][: max(show, 0)]:
-        print(f"row {result.index}, {result.diff(colour)}\n")
-    for result in [result for result in results if result.status == "refused"][:5]:
-        print(f"row {result.index} was refused: {result.reason}")
-    if not results[0].labelled:
-        print("There are no labels (see --label-column), so the victim's own predictions were attacked.")
-    summary = results.summary()
-    print(
-        "{rows:,} rows: {success:,} broken, {failed:,} held, {skipped:,} already wrong, {refused:,} refused".format(
-            **summary
-        )
-    )
-    figures = {"a_rate": "A-rate {:.1f}%", "mod": "Mod {:.1f}%", "queries": "{:,.0f} queries a row"}
-    if given.get("draft"):
-        figures["queries"] += " after drafts (not a black-box count)"
-    shown = [form.format(summary[name]) for name, form in figures.items() if summary[name] is not None]
-    print(
-        ", ".join([*shown, f"{time.perf_counter() - began:,.0f} s in all"]) + f"; the records are in {options['out']}"
-    )
-
-
-def _report(records: Path, out: Path, no_judge: bool) -> None:
-    from clarelib.report import write_report
-
-    write_report(records, out, judged=not no_judge)
-    print(f"The report is in {out}")
-
-
-def _export(records: Path, out: Path, valid_only: bool) -> None:
-    from clarelib.export import write_training_rows
-
-    print(f"{write_training_rows(records, out, valid_only):,} training rows are in {out}")
-
-
-def _reproduce(notebooks: list[str], profile: str, replay: bool, **options: Any) -> None:
-    from clarelib.study.reproduce import reproduce
-
-    reproduce(notebooks, {"profile": profile, "replay": replay, **dict(options["set"])})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -179,11 +153,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"clare: warning: {message}", file=sys.stderr)
-            options.pop("command")(**options)
+            return 3 if options.pop("command")(**options) else 0
     except (ClareError, OSError) as error:
         print(f"clare: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("clare: out of memory; try fewer rows (--limit) or a smaller model", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("clare: interrupted; the same command resumes", file=sys.stderr)
         return 130
-    return 0

@@ -1,9 +1,14 @@
-"""What the attack knows of English: tags, noun phrases, word lists, and what is a whole word."""
+"""What the attack knows of English: tags, noun phrases, word lists, whole words, and what is not English."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import regex
+
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
 
 
 def _words(listing: str) -> frozenset[str]:
@@ -89,6 +94,37 @@ def _lexicon() -> list[str]:
 
 def is_known_word(word: str) -> bool:
     return _lexicon()[bisect_right(_lexicon(), word.lower()) - 1] == word.lower()
+
+
+@lru_cache(maxsize=2**16)
+def is_plain_word(word: str) -> bool:
+    """A word of the dictionary, and no name, number, foreign word or stray letters."""
+    from textblob.en import lexicon
+
+    tag, is_short = lexicon.get(word.lower(), "NNP"), len(word) < 3 and word.lower() != "go"
+    return is_stop_word(word) or not (is_short or not word.isalpha() or tag in ("NNP", "NNPS", "CD", "FW", "SYM"))
+
+
+def article(word: str) -> str:
+    vowel_sound = regex.match(r"(?!eu|once|one\b|uni[^mnd]|u[rst][aeiou])[aeiou]|heir|hono|honest|hour", word.lower())
+    return "an" if vowel_sound else "a"
+
+
+@cache
+def _identifier() -> "LanguageIdentifier":
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def foreign_language(text: str) -> str | None:
+    """The code of the text's language, if it is surely not English. A text with English's small words never is."""
+    words = regex.findall(r"\p{L}+", text.lower())
+    if not words or sum(len(word) > 2 and word in STOP_WORDS for word in words) > len(words) / 8:
+        return None
+    ranked = _identifier().rank(text)
+    sure = (ranked[0][1] > 0.8 and dict(ranked)["en"] < 1e-3) or not regex.search(r"\p{Latin}", text)
+    return str(ranked[0][0]) if sure and ranked[0][0] != "en" else None
 
 
 def is_whole_word(word: str) -> bool:

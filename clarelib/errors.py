@@ -1,13 +1,14 @@
 """The errors that a user can mend."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from clarelib.results import Result
 
 
 class ClareError(Exception):
     """Bad input or a broken set-up. The message names the cause."""
 
-    results: Sequence[Any] = ()  # of the rows that had finished, if it stopped an attack
+    results: Sequence[Result] = ()  # of the rows that had finished, if it stopped an attack
 
 
 def one_line(error: BaseException) -> str:

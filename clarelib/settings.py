@@ -1,6 +1,7 @@
 """What an attack may do. Every ablation is one of these settings, and each data set of the paper is a preset."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -35,12 +36,27 @@ class Settings:
     keep_label: bool = False
     seed: int = 0
     draft: bool = False
+    truncate: bool = False
+    target_label: str | None = None
+    protect: tuple[str, ...] = ()
+    banned: tuple[str, ...] = ()
+    careful_words: bool = False
+    max_loss_rise: float | None = None
+    max_task_doubt: float | None = None
+    question: str | None = None
+    undo: bool = False
 
     def __post_init__(self) -> None:
         actions = {self.actions} if isinstance(self.actions, str) else set(self.actions)
         if not actions or not actions <= set(KINDS):
             raise ClareError(f"actions must be some of {', '.join(KINDS)}, not {self.actions!r}")
         object.__setattr__(self, "actions", tuple(kind for kind in KINDS if kind in actions))
+        object.__setattr__(self, "protect", _phrases("protect", self.protect))
+        object.__setattr__(self, "banned", _phrases("banned", self.banned))
+        if phrase := next((phrase for phrase in self.banned if " " in phrase), None):
+            raise ClareError(f"banned takes single words, not {phrase!r}")
+        for name in ("target_label", "question"):
+            object.__setattr__(self, name, None if getattr(self, name) is None else str(getattr(self, name)))
         if self.sim_scale not in SCALES:
             raise ClareError(f"sim_scale must be {' or '.join(SCALES)}, not {self.sim_scale!r}")
         for field in fields(self):
@@ -49,6 +65,10 @@ class Settings:
                 raise ClareError(f"{field.name} must be true or false, not {value!r}")
             if field.name in _RANGES and not (value is None and isinstance(None, field.type)):  # type: ignore[arg-type]
                 object.__setattr__(self, field.name, _in_range(field.name, value))
+
+    @property
+    def is_judged(self) -> bool:
+        return self.keep_label or self.max_loss_rise is not None or self.max_task_doubt is not None
 
     def k(self, kind: Kind) -> float:
         return {"replace": self.k_replace, "insert": self.k_insert, "merge": self.k_merge}[kind]
@@ -62,12 +82,20 @@ class Settings:
 _RANGES: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(["top_k", "window"], (1, None)),
     **dict.fromkeys(["max_edits", "query_budget", "random_words", "seed"], (0, None)),
-    **dict.fromkeys(["k_replace", "k_insert", "k_merge", "max_modified", "least_drop"], (0, 1)),
+    **dict.fromkeys(["k_replace", "k_insert", "k_merge", "max_modified", "least_drop", "max_task_doubt"], (0, 1)),
+    "max_loss_rise": (-10, 10),
     **dict.fromkeys(["sim_replace", "sim_insert", "sim_merge"], (-1, 1)),
 }
 
 
-def _in_range(name: str, value: Any) -> float:
+def _phrases(name: str, given: object) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(phrase, str) and phrase.strip() for phrase in listed):
+        raise ClareError(f"{name} must be a list of strings, not {given!r}")
+    return tuple(sorted({" ".join(str(phrase).lower().split()) for phrase in listed}))
+
+
+def _in_range(name: str, value: object) -> float:
     least, most = _RANGES[name]
     if most is None:
         if not isinstance(value, Integral) or int(value) < least:
@@ -83,7 +111,7 @@ def arccos_scale(cosine: float) -> float:
     return 1 - math.acos(max(-1.0, min(1.0, cosine)))
 
 
-def thresholds(value: float | None) -> dict[str, Any]:
+def thresholds(value: float | None) -> dict[str, float | None]:
     return {"sim_replace": value, "sim_insert": value, "sim_merge": value}
 
 
@@ -102,18 +130,30 @@ PRESETS: dict[str, dict[str, Any]] = {
     "qqp": {**_PAIR, "least_drop": 1e-4},
     "mrpc": {**_PAIR, "least_drop": 1e-2},
 }
+# Ours, for successes that a person would accept. It goes on top of a data set's preset.
+NATURAL = {
+    "careful_words": True,
+    "max_loss_rise": 0.3,
+    "max_task_doubt": 0.1,
+    "max_edits": 3,
+    "undo": True,
+    "protect_negations": True,
+    "add_negations": False,
+}
 
 
-def make_settings(preset: str | None = None, method: str = "clare", **changes: Any) -> Settings:
-    """A preset as it applies to the method, or the defaults, with changes. `sim` sets all three thresholds."""
-    if preset is not None and preset not in PRESETS:
-        raise ClareError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+def make_settings(preset: str | Sequence[str] | None = None, method: object = "clare", **changes: Any) -> Settings:
+    """The presets as they apply to the method, or the defaults, with changes. `sim` sets all three thresholds."""
+    chosen = [name.strip() for name in preset.split(",")] if isinstance(preset, str) else list(preset or ())
+    paper = [name for name in chosen if name != "natural"]
+    if len(paper) > 1 or not set(paper) <= PRESETS.keys():
+        raise ClareError(f"unknown preset {preset!r}; choose natural, one of {', '.join(PRESETS)}, or both")
     if "sim" in changes:
         changes = thresholds(changes.pop("sim")) | changes
     names = [field.name for field in fields(Settings)]
     if unknown := sorted(changes.keys() - set(names)):
         raise ClareError(f"unknown setting {unknown[0]!r}; choose from sim, {', '.join(names)}")
-    values = PRESETS[preset] if preset else {}
+    values: dict[str, Any] = (PRESETS[paper[0]] if paper else {}) | (NATURAL if "natural" in chosen else {})
     if method in BASELINES:
         # The ban on replacing adjectives and adverbs is CLARE's alone.
         values = values | {"protect_modifiers": False}

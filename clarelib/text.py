@@ -1,5 +1,6 @@
 """A text is its original string and its words' spans; an edit is a change in the original's offsets."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, groupby
@@ -9,15 +10,15 @@ from typing import Literal, NamedTuple
 import regex
 
 from clarelib import english
+from clarelib.requests import Change
 
 Kind = Literal["replace", "insert", "merge"]
 KINDS: tuple[Kind, ...] = ("replace", "insert", "merge")
-Change = tuple[str, str] | tuple[tuple[str, str], tuple[str, str]]  # a sentence or a pair, before and after
 
 _WORD = regex.compile(
     r"""(?:https?://|www\.)\S*[\w/]
       | (?<![\w.+-])[\w.+-]+@\w[\w-]*(?:\.\w[\w-]*)+
-      | (?:\p{L}\.){2,}(?!\w)                       # U.S.
+      | (?:\p{L}\.){2,12}(?!\w)                     # U.S.
       | (?<=\s)['’](?i:s|t|re|ve|ll|d|m)\b          # the clitics of tokenised text
       | [\p{L}\p{N}]\w*(?:(?:['’&-]|(?<=\d)[.,:](?=\d))\w+)*
       | (?=\S)\X                                    # a punctuation mark or a whole emoji
@@ -35,6 +36,7 @@ _MARKUP = regex.compile(
     """,
     regex.VERBOSE,
 )
+_TOKENISER_SPACES = regex.compile(r" (?=[.,;:!?%)](?:\s|$)|n't\b|'(?:s|t|re|ve|ll|d|m)\b)|(?<=(?:^|\s)[($]) ")
 
 
 class Edit(NamedTuple):
@@ -82,6 +84,11 @@ def split_words(text: str) -> list[str]:
     return list(_WORD.findall(text))
 
 
+def detokenise(text: str) -> str:
+    """Undoes the spaces of tokenised data, which GPT-2 and LanguageTool would count against every text."""
+    return str(_TOKENISER_SPACES.sub("", text))
+
+
 def lexical_count(text: str) -> int:
     """The words that hold a letter or a digit."""
     return sum(any(map(str.isalnum, word)) for word in split_words(text))
@@ -124,6 +131,13 @@ class Text:
 
     def is_lexical(self, position: int) -> bool:
         return self.spans[position] not in self._markup and any(map(str.isalnum, self.words[position]))
+
+    def begins_sentence(self, position: int) -> bool:
+        return position == 0 or self.words[position - 1] in '.!?"'
+
+    def position_of(self, edit: Edit) -> int:
+        """Of the word that the edit replaces, merges with the next, or comes after."""
+        return bisect_left(self.spans, (edit.start, 0)) - (edit.kind == "insert")
 
     def space_follows(self, position: int) -> bool:
         """Whether white space parts this word from a next one."""

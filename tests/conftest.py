@@ -17,6 +17,16 @@ def no_local_data(monkeypatch):
     monkeypatch.delenv("CLARE_DATA", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    """The waits between a function victim's tries, which are noted and not slept."""
+    from clarelib.models.victims.function import retrying
+
+    waits = []
+    monkeypatch.setattr(retrying, "sleep", waits.append)
+    return waits
+
+
 def require(present, what):
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")

@@ -7,12 +7,14 @@ import zlib
 import torch
 
 from clarelib.engine import Engine
-from clarelib.rows import Row
+from clarelib.files.rows import Row
+from clarelib.models.helpers import ROLES
 from clarelib.search import METHODS
 from clarelib.settings import make_settings
 from clarelib.text import split_words
 
-ALL_METHODS = list(METHODS)
+ALL_METHODS = [name for name, method in METHODS.items() if method.needs_scores]
+NAMES = {name: role.default for name, role in ROLES.items()}
 WORDS = ["good", "bad", "fine", "dull", "very", "not", "warm", "cold", "food", "place", "old", "new", "quite", "small"]
 TEN_WORDS = "one dog saw two cats near three tall green trees"
 TEXTS = [
@@ -94,6 +96,10 @@ class Models:
 
         return [float(negated(after) and not negated(before)) for before, after in changes]
 
+    def opinions(self, questions):
+        """Sure of the second class, unless the text says "dull"."""
+        return [[0.8, 0.2] if "dull" in "".join(text) else [0.1, 0.9] for text, *_ in questions]
+
     # What the plain reference calls.
 
     def predictions(self, left, right, top_k):
@@ -104,8 +110,7 @@ class Models:
 
 
 def engine(classifier=victim, models=None, **options):
-    roles = ("infiller", "encoder", "language_model", "substituter", "judge", "synonyms")
-    return Engine(classifier, device="cpu", precision="fp32", **dict.fromkeys(roles, models or Models()), **options)
+    return Engine(classifier, device="cpu", precision="fp32", **dict.fromkeys(ROLES, models or Models()), **options)
 
 
 def attack(text, classifier=victim, method="clare", pair=None, models=None, **settings):
@@ -115,4 +120,4 @@ def attack(text, classifier=victim, method="clare", pair=None, models=None, **se
 
 def options():
     """Arguments that make `clarelib.attack` use the stubs."""
-    return {"infiller": Models(), "encoder": Models(), "precision": "fp32", "device": "cpu"}
+    return {"infiller": Models(), "encoder": Models(), "task_judge": Models(), "precision": "fp32", "device": "cpu"}

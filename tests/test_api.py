@@ -81,7 +81,7 @@ def test_learning_a_functions_classes_costs_no_extra_call(budget):
         (lambda texts: [{"label": "a", "score": 1}] * len(texts), "not numbers"),
         (lambda texts: [[float("nan"), 0.5]] * len(texts), "NaN"),
         (lambda texts: [[-2.0, 3.0]] * len(texts), "logits"),
-        (make_pipeline(TfidfVectorizer(), LinearSVC()), "predict_proba"),
+        (make_pipeline(TfidfVectorizer(), LinearSVC()).fit(["good", "bad"], [1, 0]), "use clare-labels"),
         (make_pipeline(TfidfVectorizer(), LogisticRegression()), "not fitted"),
         ("model.joblib", "--allow-pickle"),
         ("no_such.module:function", "cannot import"),

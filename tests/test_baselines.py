@@ -53,7 +53,7 @@ def test_a_baseline_makes_the_edits_and_queries_of_its_plain_reference(method, c
 @pytest.mark.parametrize("preset", [name for name, values in PRESETS.items() if values.get("protect_modifiers")])
 def test_a_preset_keeps_only_clare_from_adjectives_and_a_user_can_keep_any_method(method, preset, monkeypatch):
     models = Models(["bad"])
-    monkeypatch.setattr("clarelib.engine.load", lambda *_: models)
+    monkeypatch.setattr("clarelib.models.helpers._load", lambda *_: models)
     options = {"method": method, "preset": preset, "sim": None, "actions": ["replace"]}
     assert bool(clarelib.attack("very big, very hot", needs(1), **options).edits) == (method != "clare")
     assert not clarelib.attack("very big, very hot", needs(1), protect_modifiers=True, **options).edits

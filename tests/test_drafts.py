@@ -14,19 +14,20 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError
-from clarelib.engine import Engine, shared_runner
-from clarelib.models.classifier import TransformerVictim
-from clarelib.models.drafts import Splice
+from clarelib.engine import Engine
+from clarelib.files.records import read_manifest
+from clarelib.files.rows import Row
+from clarelib.models.helpers import shared_runner
 from clarelib.models.packed import layer_parts
 from clarelib.models.runner import Tokens
-from clarelib.records import read_manifest
-from clarelib.report import write_report
-from clarelib.rows import Row
+from clarelib.models.victims.drafts import Splice
+from clarelib.models.victims.transformer import TransformerVictim
+from clarelib.quality.metrics import without_text
+from clarelib.report.page import write_report
 from clarelib.search import agenda, clare
 from clarelib.settings import make_settings
 from clarelib.study import tables
 from clarelib.study.exports import Run
-from clarelib.study.metrics import without_text
 
 FP32 = shared_runner("cpu", "fp32")
 both_methods = pytest.mark.parametrize("method", ["clare", "clare-released"])
@@ -101,7 +102,7 @@ def test_drafts_rank_a_real_victims_answers():
 def drafted(text, method, draft, models=None, **settings):
     """On stub models, with any function of a text as its draft."""
     engine, asked = stubs.engine(lambda batch: asked.extend(batch) or stubs.victim(batch), models), []
-    engine.victim.drafter = True
+    engine.victim.__class__ = type("Drafting", (type(engine.victim),), {"can_draft": True})
     engine.victim.draft = lambda questions: [[draft(one, gold) for one in edited] for _, gold, edited in questions]
     [result] = engine.attack([Row(0, text)], method, make_settings(draft=True, **settings))
     return result, asked

@@ -10,15 +10,16 @@ from functools import cache
 import pytest
 import torch
 
-from clarelib.engine import GPU_POOLING, Engine
+from clarelib.engine.engine import GPU_POOLING, Engine
+from clarelib.files.rows import Row
 from clarelib.models.runner import Runner
-from clarelib.models.victim import load_victim
-from clarelib.rows import Row
+from clarelib.models.victims.loading import load_victim
 from clarelib.settings import make_settings
 from clarelib.study import datasets
-from clarelib.study.benchmark import time_random_models
-from clarelib.study.random_models import random_models, random_texts
-from clarelib.study.training import Recipe, train, victim_inputs
+from clarelib.study.profiles import Recipe
+from clarelib.study.training import train, victim_inputs
+from helpers.benchmark import time_random_models
+from helpers.random_models import random_models, random_texts
 
 TINY = not torch.cuda.is_available()
 DEVICE = "cpu" if TINY else "cuda"
@@ -108,7 +109,7 @@ def test_it_recovers_from_running_out_of_memory():
 def test_fine_tuning_in_mixed_precision_follows_fp32(tmp_path):
     model, tokenizer = random_models(Runner("cpu", "fp32"), tiny=True)["victim"]
     model.bert.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
-    (rows, _), labels = datasets.training_rows("demo_topics", 16, 4, 0), datasets.source("demo_topics").labels
+    (rows, _), labels = datasets.training_rows("demo_topics", 16, 4, 0), datasets.SOURCES["demo_topics"].labels
     recipe, found = Recipe(str(tmp_path / "base"), 30, 1e-2, 8, lora_rank=4), []
     for fp16 in (False, True):
         folder = train(recipe, rows, rows, labels, tmp_path / str(fp16), DEVICE, fp16)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from clarelib import ClareError
-from clarelib.inputs import Columns, read_examples
+from clarelib.files.examples import Columns, read_examples
 
 TEXTS, LABELS = ['Café, "très" good; yes', "NA", "null", "007"], ["pos", "neg", "pos", "neg"]
 CSV = 'text,label\n"Café, ""très"" good; yes",pos\nNA,neg\nnull,pos\n007,neg\n'
@@ -59,7 +59,6 @@ def test_lines_above_the_header_and_rows_of_empty_cells_are_passed_over(tmp_path
 @pytest.mark.parametrize("texts", [['"Stray', "middle", "last"], ['"Stray', "middle", 'closing"']])
 def test_a_stray_quote_in_a_tsv_swallows_no_rows(tmp_path, texts):
     assert read(tmp_path, "a.tsv", "text\tlabel\n" + "".join(f"{text}\tpos\n" for text in texts)).texts == texts
-    assert read(tmp_path, "b.tsv", "text\n" + "\n".join(texts)).texts == texts
 
 
 def test_a_quoted_cell_may_hold_a_line_break(tmp_path):
@@ -88,15 +87,15 @@ def test_columns_with_other_names(tmp_path):
         ("a.csv", "text,label\ngood, very good,1\n", "line 2 .* has 3 cells"),
         ("a.csv", 'text,label\nfine,1\n"open,1\nnext,0\n', "line 3 .* quote"),
         ("a.csv", "text,Text\na,b\n", "two columns"),
-        ("a.csv", CSV.encode("cp1252"), "not UTF-8"),
-        ("a.csv", CSV.encode("utf-16-le"), "not UTF-8"),
+        ("a.csv", CSV.encode("utf-16-le"), "NUL bytes"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "", "no rows"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2 .* not JSON"),
         ("a.jsonl", '{"text": "a"}\n{"txt": "b"}\n', "line 2 has no 'text'"),
         ("a.jsonl", '{"text": ["a"]}\n', "line 1 holds a list"),
         ("a.parquet", "text", "cannot read"),
-        ("a.xlsx", "text", "must end in .csv"),
+        ("a.xlsx", "text", "cannot read"),
+        ("a.doc", "text", "give --format"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):

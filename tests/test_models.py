@@ -12,33 +12,33 @@ import torch
 import transformers
 from conftest import SST2
 from reference import PlainModels, algorithm_1
-from stubs import TEXTS
+from stubs import NAMES, TEXTS
 from tiny import tiny
 
 import clarelib
-from clarelib import ClareError, Edit, engine
+from clarelib import ClareError, Edit
 from clarelib.english import is_whole_word
-from clarelib.export import judge_successes
-from clarelib.models import SCORING_JUDGE, hardware
-from clarelib.models.classifier import TransformerVictim
+from clarelib.files.records import read_manifest, read_run
+from clarelib.models import hardware, helpers
+from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
 from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.synonyms import Synonyms
-from clarelib.models.victim import load_victim
-from clarelib.records import read_manifest
+from clarelib.models.victims.loading import load_victim
+from clarelib.models.victims.transformer import TransformerVictim
+from clarelib.report.export import judge_successes
 from clarelib.results import Result
 from clarelib.settings import make_settings
 
-NAMES = engine.DEFAULT_MODELS
-FP32 = engine.shared_runner("cpu", "fp32")
+FP32 = helpers.shared_runner("cpu", "fp32")
 INPUTS = [*TEXTS, TEXTS[0].upper(), "a <pad> [PAD] b", "", (TEXTS[0], TEXTS[1]), (TEXTS[3], TEXTS[2])]
 
 
 def helper(role):
-    return engine.load(role, NAMES[role], FP32)
+    return Helpers(FP32)[ROLES[role]]
 
 
 @torch.no_grad()
@@ -64,7 +64,7 @@ def test_a_victim_agrees_with_stock_transformers_on_either_path(family, config, 
         TransformerVictim(family, model, tokenizer, FP32),
         [text for text in INPUTS if text or family != "gpt2"],
     )
-    assert (victim.encoder is not None) == fast
+    assert victim.can_draft == fast
     for ask in (victim.classify, victim.confirm):
         torch.testing.assert_close(torch.tensor(ask(inputs)()), plainly(model, tokenizer, inputs), atol=1e-5, rtol=0)
 
@@ -238,7 +238,7 @@ def test_the_language_models_loss_is_that_of_transformers():
 def test_the_judge_flags_an_edit_that_changes_the_truth(name):
     edits = [Edit("replace", 14, 23, "terrible"), Edit("insert", 13, 13, " not"), Edit("replace", 14, 23, "superb")]
     successes = [Result(0, "success", "", "The pasta was excellent.", edits=[edit]) for edit in edits]
-    assert engine.load("judge", name, FP32).valid(successes) == [False, False, True]
+    assert Helpers(FP32, judge=name)[JUDGE].valid(successes) == [False, False, True]
 
 
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
@@ -246,12 +246,12 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
     pair = "A man in a red coat is walking his dog.", "A man has a dog."
     edits = [Edit("replace", 11, 14, "blue"), Edit("replace", 35, 38, "cat")]
     successes = [Result(0, "success", "", *pair, edits=[edit]) for edit in edits]
-    assert engine.load("judge", name, FP32).valid(successes) == [True, False]
+    assert Helpers(FP32, judge=name)[JUDGE].valid(successes) == [True, False]
 
 
 def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "SPARE_JUDGE", NAMES["judge"])
-    same_weights = engine.load("judge", SCORING_JUDGE, FP32).model
+    monkeypatch.setattr(helpers, "SPARE_JUDGE", NAMES["judge"])
+    same_weights = Helpers(FP32, judge=SCORING_JUDGE)[JUDGE].model
     victim, out = (same_weights.model, same_weights.tokenizer), tmp_path / "run.jsonl"
     options = {"out": out, "judge": SCORING_JUDGE, "keep_label": True, "query_budget": 1, "precision": "fp32"}
     clarelib.attack([("A dog ran.", "It moved.")], victim, device="cpu", **options)
@@ -259,8 +259,8 @@ def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
 
     success = Result(0, "success", "", "A dog ran.", edits=[Edit("replace", 2, 5, "cat")])
     out.write_text(json.dumps(success.to_record()))
-    assert judge_successes(out)[1] == NAMES["judge"]
-    assert engine.load_judge(SCORING_JUDGE, "another victim", FP32).name == SCORING_JUDGE
+    assert judge_successes(*read_run(out))[1] == NAMES["judge"]
+    assert Helpers(FP32, "another victim", judge=SCORING_JUDGE)[JUDGE].name == SCORING_JUDGE
 
 
 def test_synonyms_come_from_a_table_or_from_vectors(tmp_path):
@@ -303,7 +303,7 @@ def test_a_folder_a_pipeline_and_a_model_are_the_same_victim(tmp_path):
             "cannot load",
         ),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
-        (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "safetensors"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "cannot load"),
     ],
 )
 def test_a_broken_model_folder_is_a_clear_error(tmp_path, damage, message):

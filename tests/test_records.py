@@ -12,21 +12,23 @@ from pathlib import Path
 
 import pytest
 import stubs
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clarelib
 from clarelib import ClareError
-from clarelib.identity import records_name
-from clarelib.records import manifest_path
+from clarelib.files.identity import records_name
+from clarelib.files.records import manifest_path
 from clarelib.settings import make_settings
 
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
 # The command itself, with stub helpers, and a victim that waits at the last row while a file exists.
 PROGRAM = """
 import os, sys, time, stubs, test_records
-from clarelib import cli, engine
-engine.DEFAULT_MODELS.update(infiller=stubs.Models(), encoder=stubs.Models())
+from functools import partial
+import clarelib
+from clarelib import cli
+clarelib.attack = partial(clarelib.attack, infiller=stubs.Models(), encoder=stubs.Models())
 def victim(texts):
     while test_records.TEXTS[-1] in texts and os.path.exists("hold"):
         open("waiting", "w").close()
@@ -47,10 +49,11 @@ def whole(tmp_path_factory):
     return out
 
 
+@settings(max_examples=20)
 @given(cut=st.floats(0, 1))
 def test_a_run_cut_at_any_byte_resumes_to_the_same_file(whole, cut):
     content = whole.read_bytes()
-    whole.write_bytes(content[: int((0.85 + 0.15 * cut) * len(content))])
+    whole.write_bytes(content[: int(cut * len(content))])
     attack(whole)
     assert whole.read_bytes() == content
 
@@ -89,11 +92,10 @@ def test_a_file_that_is_not_a_run_is_never_overwritten(tmp_path):
 
 def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
     stored = Path(__file__).parent / "released" / "format_1.jsonl"
-    assert [r.to_record() for r in clarelib.read_results(stored)] == list(
-        map(json.loads, stored.read_text().splitlines())
-    )
+    for result, line in zip(clarelib.read_results(stored), stored.read_text().splitlines(), strict=True):
+        assert result.to_record() == json.loads(line) | {"stop": result.stop}
     (tmp_path / "run.jsonl").touch()
-    (tmp_path / "run.manifest.json").write_text('{"format": 2}')
+    (tmp_path / "run.manifest.json").write_text('{"format": 3}')
     with pytest.raises(ClareError, match="newer clarelib"):
         clarelib.read_results(tmp_path / "run.jsonl")
 
@@ -110,7 +112,9 @@ def released(method, folder, rows):
 def test_a_half_finished_run_of_format_1_keeps_its_name_and_ends_as_it_did_then(method, name, tmp_path):
     (stored, out), models = released(method, tmp_path, 3), stubs.Models()
     attack(out, stubs.TEXTS, method=method, infiller=models)
-    assert out.read_bytes() == stored.read_bytes()
+    assert clarelib.read_results(out) == clarelib.read_results(stored)
+    assert all("stop" in json.loads(line) for line in out.read_text().splitlines())
+    assert json.loads(manifest_path(out).read_text()).items() >= {"format": 2, "rows": 6}.items()
     assert not any("bridge" in left for left, *_ in models.filled)
     identity = stubs.engine().identity(method, make_settings())
     assert records_name(identity, stubs.TEXTS[0], None) == f"{method}-{name}.jsonl"

@@ -10,8 +10,8 @@ from reference import algorithm_1
 from stubs import ALL_METHODS, TEN_WORDS, TEXTS, Models, attack, needs
 
 from clarelib import ClareError
-from clarelib.rows import Row
-from clarelib.scheduler import Pooling
+from clarelib.engine.scheduler import Pooling
+from clarelib.files.rows import Row
 from clarelib.search import actions, clare, released
 from clarelib.search.target import Target
 from clarelib.settings import PRESETS, make_settings
@@ -118,8 +118,8 @@ def test_a_long_row_is_refused_by_name_and_the_rest_go_on():
 
 def test_400_words_are_attacked_in_bounded_parts():
     engine, sizes = stubs.engine(needs(2), Models(["bad", "fine"])), []
-    classify = engine.services["classify"].model
-    engine.services["classify"].model = lambda texts: sizes.append(len(texts)) or classify(texts)
+    classify = engine.victim.classify
+    engine.victim.classify = lambda texts: sizes.append(len(texts)) or classify(texts)
     [result] = engine.attack([Row(0, "big dog, " * 200)], "clare", make_settings(sim=None))
     assert result.status == "success" and max(sizes) <= 2 * actions.MASKS_AT_ONCE < result.queries
 

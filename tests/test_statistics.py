@@ -9,14 +9,15 @@ import torch
 import transformers
 from conftest import require
 from reference import PlainModels
+from stubs import NAMES as DEFAULT_MODELS
 
 from clarelib import Edit, Result
-from clarelib.engine import DEFAULT_MODELS
-from clarelib.study import grammar, tables
+from clarelib.quality import grammar
+from clarelib.quality.intervals import Interval, common_difference, difference, estimate, point_estimates, share
+from clarelib.quality.metrics import Metrics, without_text
+from clarelib.quality.verdicts import Part, judge_claim, judge_parts
+from clarelib.study import tables
 from clarelib.study.exports import Run
-from clarelib.study.metrics import Metrics, without_text
-from clarelib.study.statistics import Interval, common_difference, difference, estimate, point_estimates, share
-from clarelib.study.verdicts import Part, judge_claim, judge_parts
 from clarelib.text import apply
 
 

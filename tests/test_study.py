@@ -10,11 +10,14 @@ import pytest
 from conftest import require
 
 from clarelib import ClareError, Edit, Result
-from clarelib.study import Plan, Study, Victim, datasets, grammar, tables
+from clarelib.quality import grammar
+from clarelib.quality.metrics import without_text
+from clarelib.study import Plan, Study, VictimPlan, datasets, tables
 from clarelib.study.exports import Run
-from clarelib.study.metrics import detokenise, without_text
+from clarelib.study.folders import home
 from clarelib.study.presentation import Figures
-from clarelib.study.profiles import checkout, load_profile
+from clarelib.study.profiles import load_profile
+from clarelib.text import detokenise
 
 # The hub's own column names and label order, written out apart from the code under test.
 HUB = {
@@ -110,15 +113,15 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
 
 def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
     study = Study("cpu", replay=True, output_dir=str(tmp_path))
-    shutil.copytree(checkout() / "data/results/cpu/mnli", study.exported / "mnli")
+    shutil.copytree(home() / "data/results/cpu/mnli", study.exported / "mnli")
     assert all(study.run([Plan("mnli")]).values())
     facts = study.exported / "mnli/victims/victim.json"
-    facts.write_text(facts.read_text().replace(study.victim(Victim("mnli"))["fingerprint"], "another"))
+    facts.write_text(facts.read_text().replace(study.victim(VictimPlan("mnli"))["fingerprint"], "another"))
     assert not any(study.run([Plan("mnli")]).values())
 
 
 def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_of_the_tables(tmp_path):
-    run = Run.read(checkout() / "tests/released/format_1_export.jsonl")
+    run = Run.read(home() / "tests/released/format_1_export.jsonl")
     results = run.with_text(datasets.load("demo_topics", "test"))
     assert [result.status for result in results] == [row["status"] for row in run.rows] and run.scores.Mod.count()
 

@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from stubs import NAMES as DEFAULT_MODELS
 from stubs import TEXTS
 
-from clarelib.engine import DEFAULT_MODELS
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import read_ids, spell
 from clarelib.models.tokenizing import Tokenizer

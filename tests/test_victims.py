@@ -13,15 +13,16 @@ from conftest import SST2
 from safetensors.torch import load_file
 
 from clarelib import ClareError
-from clarelib.engine import shared_runner
-from clarelib.models.victim import load_victim
-from clarelib.study import Study, Victim, datasets
-from clarelib.study.profiles import checkout, load_profile
-from clarelib.study.textcnn import TextCNN
-from clarelib.study.training import TEXTCNN, Recipe, train
+from clarelib.models.helpers import shared_runner
+from clarelib.models.victims.loading import load_victim
+from clarelib.models.victims.textcnn import TextCNN
+from clarelib.study import Study, VictimPlan, datasets
+from clarelib.study.folders import home
+from clarelib.study.profiles import TEXTCNN, Recipe, load_profile
+from clarelib.study.training import train
 
 FP32 = shared_runner("cpu", "fp32")
-ADAPTERS = checkout() / "data" / "victims"
+ADAPTERS = home() / "data" / "victims"
 
 
 def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
@@ -55,15 +56,15 @@ def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
     reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
     small = {"n_train": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
     study = Study(output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small)
-    pairs, topics = (study.victim(Victim(name)) for name in ("demo_pairs", "demo_topics"))
+    pairs, topics = (study.victim(VictimPlan(name)) for name in ("demo_pairs", "demo_topics"))
     assert (pairs["recipe"]["base"], topics["recipe"]["base"]) == (reranker, TEXTCNN)
-    assert study.lab.engine(Victim("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
+    assert study.lab.engine(VictimPlan("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
 
 
 def test_the_victims_of_table_8_may_train_for_longer_than_the_main_one(tmp_path):
     small = {"n_train": 8, "n_augmented": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
     study = Study(output_dir=str(tmp_path), retrained_changes={"epochs": 3}, **small)
-    assert [study.victim(Victim("demo_topics", share=share))["steps"] for share in (None, 1.0)] == [1, 3]
+    assert [study.victim(VictimPlan("demo_topics", share=share))["steps"] for share in (None, 1.0)] == [1, 3]
 
 
 def test_a_checkpoint_of_format_1_keeps_its_name(tmp_path):
@@ -75,7 +76,7 @@ def test_a_checkpoint_of_format_1_keeps_its_name(tmp_path):
 def test_a_profile_names_a_published_victim_and_maps_its_classes(tmp_path):
     def accuracy(**classes):
         study = Study(output_dir=str(tmp_path), trained_victims={"demo_reviews": {"model": SST2, **classes}})
-        facts = study.victim(Victim("demo_reviews"))
+        facts = study.victim(VictimPlan("demo_reviews"))
         assert facts["recipe"] == {"base": SST2} and not (study.work / "victims").exists()
         return facts["correct"].count("1") / len(facts["correct"])
 
@@ -96,7 +97,7 @@ def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_p
     folder, profile = ADAPTERS / dataset, load_profile("cpu")
     victim, facts = load_victim(folder, FP32), json.loads((ADAPTERS / f"{dataset}.json").read_bytes())["value"]
     assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
-    assert (victim.fingerprint, victim.labels) == (facts["fingerprint"], list(datasets.source(dataset).labels))
+    assert (victim.fingerprint, victim.labels) == (facts["fingerprint"], list(datasets.SOURCES[dataset].labels))
     assert (profile.victim | profile.victim_changes.get(dataset, {})).items() <= facts["recipe"].items()
 
     base = transformers.AutoModelForSequenceClassification.from_pretrained(

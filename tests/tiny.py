@@ -3,8 +3,8 @@
 import torch
 import transformers
 from conftest import SST2
+from stubs import NAMES
 
-from clarelib.engine import DEFAULT_MODELS as NAMES
 from clarelib.models.loading import load_tokenizer
 
 

@@ -1,7 +1,6 @@
 """The device, and the precision that it is fast at."""
 
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -47,9 +46,9 @@ def reduced_precision(device: torch.device) -> str:
     return "int8" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") else "bf16"
 
 
-def without_cudnn_attention() -> AbstractContextManager[Any]:
+def without_cudnn_attention() -> AbstractContextManager[object]:
     """On an H100, torch may choose cuDNN's attention. That builds a plan for each new shape, and ours always change."""
-    kernels: AbstractContextManager[Any] = sdpa_kernel(
+    kernels: AbstractContextManager[object] = sdpa_kernel(
         [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     )
     return kernels

@@ -4,10 +4,10 @@ import heapq
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.english import is_whole_word
 from clarelib.errors import ClareError
@@ -24,7 +24,9 @@ CONTINUATION = "##"
 class Infiller:
     role = "infiller"
 
-    def __init__(self, name: str, runner: Runner, model: Any = None, tokenizer: Any = None) -> None:
+    def __init__(
+        self, name: str, runner: Runner, model: PreTrainedModel = None, tokenizer: PreTrainedTokenizerBase = None
+    ) -> None:
         self.name, self.runner = name, runner
         self.tokenizer = tokenizer or load_tokenizer(name)
         if self.tokenizer.mask_token_id is None:

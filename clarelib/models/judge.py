@@ -1,17 +1,28 @@
-"""The label-preservation judge: an entailment model that is independent of the victim."""
+"""Judges of whether an edited text still deserves its label. Neither knows anything of the victim."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import cast
+
+import torch
+from torch import Tensor
 
 from clarelib.errors import ClareError
 from clarelib.models import INVALID_FROM
-from clarelib.models.classifier import TransformerVictim
-from clarelib.models.runner import Runner
+from clarelib.models.language_model import in_run_precision
+from clarelib.models.loading import load_model, load_tokenizer
+from clarelib.models.runner import Batch, Runner
+from clarelib.models.tokenizing import Tokenizer
+from clarelib.models.victims.transformer import TransformerVictim
+from clarelib.requests import Change, Probabilities, VictimInput, waited
 from clarelib.results import Result
-from clarelib.text import Change, Text
+from clarelib.text import Text, detokenise
 
 
 class Judge:
+    """An entailment model, asked whether the edits contradict the original."""
+
     def __init__(self, name: str, runner: Runner) -> None:
         self.name, self.model = name, TransformerVictim.load(name, runner, role="judge")
         labels = [str(label).lower() for label in self.model.labels]
@@ -19,20 +30,17 @@ class Judge:
             raise ClareError(f"{name} cannot be a judge: it has no label named contradiction")
         self.label = labels.index("contradiction")
 
-    @property
-    def fingerprint(self) -> str:
-        return self.model.fingerprint
-
     def doubt(self, changes: Sequence[Change]) -> list[float]:
         """From 0 to 1, that each change alters the true label.
 
         For a sentence, it is the probability that the new one contradicts the old. A pair's label is a relation, so
         there it is the probability that moves between the judge's classes when the new pair takes the old one's place.
         """
-        read: list[Any] = [pair for change in changes for pair in ([change] if isinstance(change[0], str) else change)]
-        verdicts = dict(zip(read, self.model.confirm(read)() if read else [], strict=True))
+        listed = ([change] if isinstance(change[0], str) else change for change in changes)
+        read = cast(list[VictimInput], list(chain.from_iterable(listed)))
+        verdicts = dict(zip(read, waited(self.model.confirm(read)) if read else [], strict=True))
         return [
-            verdicts[before, after][self.label]
+            verdicts[before, str(after)][self.label]
             if isinstance(before, str)
             else sum(abs(old - new) for old, new in zip(verdicts[before], verdicts[after], strict=True)) / 2
             for before, after in changes
@@ -49,3 +57,47 @@ class Judge:
 
     def valid(self, successes: Sequence[Result]) -> list[bool]:
         return [doubt < INVALID_FROM for doubt in self.doubts(successes)]
+
+
+class TaskJudge:
+    """An instruction-tuned model, asked the task's own question about the whole text, with the classes as options."""
+
+    def __init__(self, name: str, runner: Runner) -> None:
+        self.name, self.runner, self.tokenizer = name, runner, load_tokenizer(name)
+        self.model = load_model("AutoModelForSeq2SeqLM", name).to(runner.device)
+        self.tokenize = Tokenizer(self.tokenizer)
+        # T5 overflows in fp16.
+        if runner.fast_paths and runner.precision != "fp16":
+            in_run_precision(self.model, runner)
+
+    def opinions(self, questions: Sequence[tuple[VictimInput, tuple[str, ...], str | None]]) -> list[Probabilities]:
+        found: dict[object, Probabilities] = {}
+        for classes, question in dict.fromkeys(asked[1:] for asked in questions):
+            texts = [text for text, *task in questions if task == [classes, question]]
+            options = [str(name).replace("_", " ").lower() for name in classes]
+            prompts = self.tokenize([_prompt(text, options, question) for text in texts])
+            scores = self.runner.run("task judge", partial(self._scores, options), prompts, weight=2)
+            found |= {(text, classes, question): row for text, row in zip(texts, scores.tolist(), strict=True)}
+        return [found[asked] for asked in questions]
+
+    def _scores(self, options: Sequence[str], batch: Batch) -> Tensor:
+        """Each option's probability: that of its tokens, as far as they are needed to tell it from the others."""
+        inputs, spelt = batch.for_transformers(self.tokenizer), self.tokenizer(list(options)).input_ids
+        read, totals = self.model.get_encoder()(**inputs), torch.zeros(batch.size, len(options))
+        nexts: dict[tuple[int, ...], Tensor] = {}
+        for number, ids in enumerate(spelt):
+            for step, token in enumerate(ids):
+                if sum(other[:step] == ids[:step] for other in spelt) == 1:
+                    break
+                if (start := (self.model.config.decoder_start_token_id, *ids[:step])) not in nexts:
+                    written = torch.tensor([start] * batch.size, device=self.runner.device)
+                    output = self.model(None, inputs["attention_mask"], written, encoder_outputs=read, use_cache=False)
+                    nexts[start] = output.logits[:, -1].float().log_softmax(dim=1).cpu()
+                totals[:, number] += nexts[start][:, token]
+        return totals.softmax(dim=1)
+
+
+def _prompt(text: VictimInput, options: Sequence[str], question: str | None) -> str:
+    shown = detokenise(text) if isinstance(text, str) else "Text 1: {}\nText 2: {}".format(*map(detokenise, text))
+    default = "Which label best describes this text?" if isinstance(text, str) else "How does text 2 relate to text 1?"
+    return f"{shown}\n\n{question or default}\nOPTIONS:\n" + "\n".join(f"- {option}" for option in options)

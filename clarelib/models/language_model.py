@@ -18,7 +18,7 @@ class _Product(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
-        self.dtype = dtype
+        self.dtype, self.weight = dtype, None  # T5 asks a layer for its weight's type
         self.product = product(
             weight.detach().to(dtype).contiguous(), None if bias is None else bias.detach().to(dtype)
         )
@@ -27,18 +27,22 @@ class _Product(nn.Module):
         return self.product(inputs.to(self.dtype)).float()
 
 
+def in_run_precision(model: nn.Module, runner: Runner) -> None:
+    for place, part in list(model.named_modules()):
+        if isinstance(part, Conv1D | nn.Linear):
+            weight = part.weight if isinstance(part, nn.Linear) else part.weight.T
+            # GPT-2's logits lie near -100, where bf16 is coarse. Centring them changes no probability.
+            centred = weight - weight.mean(dim=0) if place == "lm_head" else weight
+            model.set_submodule(place, _Product(centred, part.bias, DTYPES[runner.precision]))
+
+
 class LanguageModel:
     def __init__(self, name: str, runner: Runner) -> None:
         self.name, self.runner = name, runner
         self.tokenizer = load_tokenizer(name)
         self.model = load_model("AutoModelForCausalLM", name).to(runner.device)
         if runner.fast_paths and self.model.config.model_type == "gpt2":
-            dtype, head = DTYPES[runner.precision], self.model.lm_head.weight
-            for place, part in list(self.model.named_modules()):
-                if isinstance(part, Conv1D):
-                    self.model.set_submodule(place, _Product(part.weight.T, part.bias, dtype))
-            # GPT-2's logits lie near -100, where bf16 is coarse. Centring them changes no probability.
-            self.model.lm_head = _Product(head - head.mean(dim=0), None, dtype)
+            in_run_precision(self.model, runner)
         self.tokenize = Tokenizer(self.tokenizer, token_limit(self.model, self.tokenizer) - 1, plain_text=True)
 
     def loss(self, texts: Sequence[str]) -> Callable[[], list[float]]:

@@ -1,17 +1,20 @@
-"""Loading from the hub or a folder: safetensors only, no remote code, and one clear error when it cannot be done."""
+"""Loading from the hub or a folder: weights only, no remote code, and one clear error when it cannot be done."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError, one_line
 
 # Load reports and progress bars differ between a cold cache and a warm one, and would end up in notebook outputs.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+# Of a hub model with only pytorch_model.bin, transformers would ask an outside service for a converted copy.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 
 def _check_folder(name: str) -> None:
@@ -21,7 +24,7 @@ def _check_folder(name: str) -> None:
         raise ClareError(f"there is no model folder at {name}")
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     _check_folder(name)
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -39,21 +42,21 @@ def load_model(
     *,
     new_head: bool = False,
     supplied: Collection[str] = (),
-    dtype: Any = torch.float32,
-    **config: Any,
-) -> Any:
+    dtype: torch.dtype | str = torch.float32,
+    **config: object,
+) -> PreTrainedModel:
     """The checkpoint may lack only the weights that will be `supplied` later or, for a `new_head`, any."""
     _check_folder(name)
     try:
         model, report = getattr(transformers, auto_class).from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, dtype=dtype, output_loading_info=True, **config
+            name, trust_remote_code=False, weights_only=True, dtype=dtype, output_loading_info=True, **config
         )
     except Exception as error:
         raise ClareError(
-            f"cannot load {name} ({one_line(error)}); a name or folder must hold whole safetensors weights and need "
-            "no code of its own"
+            f"cannot load {name} ({one_line(error)}); it must be a text model of the right kind, with whole weights "
+            "and no code of its own"
         ) from error
     missing = sorted(set(report["missing_keys"]) - set(supplied))
     if missing and not new_head:
-        raise ClareError(f"{name} has an untrained head: its checkpoint lacks {', '.join(missing[:4])}")
+        raise ClareError(f"{name} has an untrained head, or is made for another task: it lacks {missing[0]}")
     return model.eval()

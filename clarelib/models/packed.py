@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
+from transformers import PreTrainedModel
 
 from clarelib.models.hardware import DTYPES
 from clarelib.models.linear import make_linear
@@ -27,7 +28,7 @@ _FAMILIES = {
 }
 
 
-def fits(model: Any, runner: Runner) -> bool:
+def fits(model: PreTrainedModel, runner: Runner) -> bool:
     """Whether the model is a stock member of a known family. Any other takes the general path."""
     config = model.config
     stock = ("torch.nn.modules.", "transformers.")
@@ -40,7 +41,7 @@ def fits(model: Any, runner: Runner) -> bool:
     )
 
 
-def layer_parts(model: Any) -> list[list[Any]]:
+def layer_parts(model: PreTrainedModel) -> list[list[Any]]:
     """Each layer's modules, in the order above."""
     layers, parts = _FAMILIES[model.config.model_type]
     return [list(map(layer.get_submodule, parts.split())) for layer in model.base_model.get_submodule(layers)]
@@ -71,7 +72,7 @@ class _Layer:
 class PackedEncoder:
     """Gives every token's last hidden state or, with `focus_only`, that of each text's focus."""
 
-    def __init__(self, model: Any, runner: Runner, focus_only: bool) -> None:
+    def __init__(self, model: PreTrainedModel, runner: Runner, focus_only: bool) -> None:
         base, config = model.base_model, model.config
         self.runner, self.embeddings, self.heads = runner, base.embeddings, config.num_attention_heads
         self.first_position = config.pad_token_id + 1 if config.model_type == "roberta" else 0

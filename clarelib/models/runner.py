@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError
 from clarelib.models.hardware import DTYPES, best_device, best_precision, without_cudnn_attention
@@ -24,7 +25,7 @@ def spell(ids: Iterable[int]) -> str:
     return "".join(map(chr, ids))
 
 
-def read_ids(spelt: str) -> Any:
+def read_ids(spelt: str) -> np.ndarray:
     return np.frombuffer(spelt.encode("utf-32-le", "surrogatepass"), "<i4").copy()
 
 
@@ -38,6 +39,7 @@ class Batch:
     """Texts laid end to end with no padding, the longest first."""
 
     def __init__(self, rows: Sequence[Tokens], runner: "Runner") -> None:
+        self.rows = rows
         ids, first_segments, focus = zip(*rows, strict=True)
         lengths = np.array(list(map(len, ids)))
         offsets = np.concatenate([[0], lengths.cumsum()])
@@ -66,18 +68,18 @@ class Batch:
     def types(self) -> Tensor:
         return (self.positions >= self.second_starts[self.owner]).long()
 
-    def pad(self, values: Tensor, filler: int = 0, left: bool = False) -> Tensor:
+    def pad(self, values: Tensor, filler: int = 0) -> Tensor:
         padded = values.new_full((self.size, self.longest, *values.shape[1:]), filler)
-        padded[self.owner, self.positions + (self.longest - self.lengths[self.owner] if left else 0)] = values
+        padded[self.owner, self.positions] = values
         return padded
 
-    def for_transformers(self, tokenizer: Any, left: bool = False) -> dict[str, Tensor]:
+    def for_transformers(self, tokenizer: PreTrainedTokenizerBase) -> dict[str, Tensor]:
         inputs = {
-            "input_ids": self.pad(self.ids, tokenizer.pad_token_id or 0, left),
-            "attention_mask": self.pad(torch.ones_like(self.ids), 0, left),
+            "input_ids": self.pad(self.ids, tokenizer.pad_token_id or 0),
+            "attention_mask": self.pad(torch.ones_like(self.ids)),
         }
         if "token_type_ids" in tokenizer.model_input_names:
-            inputs["token_type_ids"] = self.pad(self.types, 0, left)
+            inputs["token_type_ids"] = self.pad(self.types)
         return inputs
 
 
@@ -94,12 +96,12 @@ class Runner:
         self.tokens: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    def autocast(self, reduced: bool = True) -> AbstractContextManager[object]:
         """The run's precision for a model on the general path, which has no int8."""
-        dtype = DTYPES[self.precision]
+        dtype = DTYPES[self.precision if reduced else "fp32"]
         return torch.autocast(self.device.type, None if dtype == torch.float32 else dtype, dtype != torch.float32)
 
-    def send(self, array: Any) -> Tensor:
+    def send(self, array: object) -> Tensor:
         tensor = torch.as_tensor(array)
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)

@@ -1,19 +1,16 @@
 """Sentence encoders for the similarity filter and the Sim metric."""
 
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers.utils.hub import cached_file
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError, one_line
 from clarelib.models import packed
-from clarelib.models.loading import load_model, load_tokenizer
+from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer, token_limit
 
@@ -27,7 +24,7 @@ class Encoder:
     def vectors(self, texts: Sequence[str]) -> Tensor:
         raise NotImplementedError
 
-    def embed(self, texts: Sequence[str]) -> Callable[[], list[Any]]:
+    def embed(self, texts: Sequence[str]) -> Callable[[], list[np.ndarray]]:
         wait = self.runner.fetch(nn.functional.normalize(self.vectors(texts)))
         return lambda: [vector.copy() for vector in wait().numpy()]
 
@@ -40,13 +37,23 @@ class Encoder:
 
 
 class TransformerEncoder(Encoder):
-    """A sentence-transformers model: mean pooling, then any dense layers that it lists."""
+    """A sentence-transformers model. Its transformer runs here, and its pooling and any later layers there."""
 
-    def __init__(self, name: str, runner: Runner, model: Any = None, tokenizer: Any = None) -> None:
-        self.name, self.runner = name, runner
+    def __init__(
+        self, name: str, runner: Runner, model: PreTrainedModel = None, tokenizer: PreTrainedTokenizerBase = None
+    ) -> None:
+        """A `model` that is given is pooled by its mean."""
+        self.name, self.runner, self.rest = name, runner, None
         self.tokenizer = tokenizer or load_tokenizer(name)
-        self.model = (model or load_model("AutoModel", name, new_head=True)).to(runner.device)
-        self.dense = nn.Sequential(*([] if model else _dense_layers(name))).to(runner.device)
+        if model is None:
+            from sentence_transformers import SentenceTransformer
+
+            try:
+                first, *rest = SentenceTransformer(name, device=str(runner.device), trust_remote_code=False).float()
+            except Exception as error:
+                raise ClareError(f"{name} is not a whole sentence-transformers model ({one_line(error)})") from error
+            model, self.rest = first.auto_model, nn.Sequential(*rest).eval()
+        self.model = model.to(runner.device).eval()
         self.tokenize = Tokenizer(self.tokenizer, token_limit(self.model, self.tokenizer))
         fast = packed.fits(self.model, runner)
         self.encoder = packed.PackedEncoder(self.model, runner, focus_only=False) if fast else None
@@ -55,36 +62,15 @@ class TransformerEncoder(Encoder):
         return self.runner.run("encoder", self._forward, self.tokenize(texts))
 
     def _forward(self, batch: Batch) -> Tensor:
+        inputs = batch.for_transformers(self.tokenizer)
         if self.encoder:
             hidden = batch.pad(self.encoder(batch))
         else:
-            inputs = batch.for_transformers(self.tokenizer)
             with self.runner.autocast():
                 hidden = self.model(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]
-        vectors: Tensor = self.dense(hidden.sum(dim=1) / batch.lengths[:, None])
-        return vectors
-
-
-def _dense_layers(name: str) -> list[nn.Module]:
-    def read(file: str) -> Any:
-        return json.loads(Path(str(cached_file(name, file))).read_text())
-
-    layers: list[nn.Module] = []
-    try:
-        for module in read("modules.json"):
-            if module["type"].endswith("Pooling"):
-                pooling = read(f"{module['path']}/config.json")
-                if not (pooling.get("pooling_mode_mean_tokens") or pooling.get("pooling_mode") == "mean"):
-                    raise ClareError(f"the encoder {name} does not use mean pooling, the only kind supported")
-            elif module["type"].endswith("Dense"):
-                config = read(f"{module['path']}/config.json")
-                weights = load_file(str(cached_file(name, f"{module['path']}/model.safetensors")))
-                linear = nn.Linear(config["in_features"], config["out_features"], config["bias"])
-                linear.load_state_dict({key.removeprefix("linear."): value for key, value in weights.items()})
-                layers += [linear, getattr(nn, config["activation_function"].rpartition(".")[2])()]
-    except OSError as error:
-        raise ClareError(f"{name} is not a whole sentence-transformers model ({one_line(error)})") from error
-    return layers
+        if self.rest is None:
+            return hidden.sum(dim=1)
+        return torch.as_tensor(self.rest(inputs | {"token_embeddings": hidden})["sentence_embedding"])
 
 
 class HubEncoder(Encoder):

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from clarelib.digest import file_digest
-from clarelib.downloads import COUNTER_FITTING
 from clarelib.errors import ClareError, one_line
+from clarelib.files.digest import file_digest
+from clarelib.files.downloads import COUNTER_FITTING
 
 MAX_NEIGHBOURS, LEAST_COSINE = 50, 0.5
 DEMO_TABLE = Path(str(files("clarelib") / "resources" / "demo_synonyms.tsv"))
@@ -20,7 +20,7 @@ LOCAL_TABLE = "counter_fitted/neighbours_wide.tsv.gz"
 
 def _find(name: str) -> Path:
     if name != "auto":
-        return DEMO_TABLE if name == "demo" else Path(name)
+        return DEMO_TABLE if name == "demo" else Path(name).expanduser()
     if (folder := os.environ.get("CLARE_DATA")) and (table := Path(folder) / LOCAL_TABLE).is_file():
         return table
     advice = (

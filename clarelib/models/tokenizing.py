@@ -6,9 +6,14 @@ import math
 from collections.abc import Sequence
 from itertools import compress, count
 from operator import ne
-from typing import Any
+from typing import cast
+
+import tokenizers
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.models.runner import Tokens, spell
+from clarelib.requests import VictimInput
+from clarelib.results import Json
 
 MAX_WORDS_KEPT = 200_000
 
@@ -20,7 +25,7 @@ class _NotSplicable(Exception):
 class _Words(dict[str, str]):
     """The ids of each stretch between two spaces, with `before` put before it."""
 
-    def __init__(self, backend: Any, before: str, byte_level: bool) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, before: str, byte_level: bool) -> None:
         self.backend, self.before, self.byte_level = backend, before, byte_level
 
     def __missing__(self, word: str) -> str:
@@ -56,7 +61,7 @@ class _Frame:
 class _Splicer:
     """For the tokenizers of BERT, RoBERTa and GPT-2, in which no token reaches over a space."""
 
-    def __init__(self, backend: Any, special_tokens: bool, byte_level: bool) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, special_tokens: bool, byte_level: bool) -> None:
         self.first, self.later = _Words(backend, "", byte_level), _Words(backend, " ", byte_level)
         # The special tokens around one text and around two, found by trying.
         probe = self.first["a"]
@@ -66,8 +71,8 @@ class _Splicer:
         self.two_types = any(pair.type_ids)
 
     @classmethod
-    def of(cls, backend: Any, special_tokens: bool) -> "_Splicer | None":
-        parts: list[Any] = [
+    def of(cls, backend: tokenizers.Tokenizer, special_tokens: bool) -> "_Splicer | None":
+        parts: list[Json] = [
             json.loads(part.__getstate__()) if part else {} for part in (backend.normalizer, backend.pre_tokenizer)
         ]
         kinds, added = [part.get("type") for part in parts], backend.get_added_tokens_decoder().values()
@@ -77,7 +82,7 @@ class _Splicer:
             return None
         return cls(backend, special_tokens, byte_level)
 
-    def tokens(self, texts: Sequence[Any], has_types: bool) -> list[Tokens | None]:
+    def tokens(self, texts: Sequence[VictimInput], has_types: bool) -> list[Tokens | None]:
         """None for a text that cannot be spliced."""
         first, second = _Frame(self.first, self.later).ids, _Frame(self.first, self.later).ids
         (opening, closing), (before, between, after) = self.single_parts, self.pair_parts
@@ -96,11 +101,11 @@ class _Splicer:
 
 
 class Tokenizer:
-    def __init__(self, tokenizer: Any, limit: int | None = None, plain_text: bool = False) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, limit: int | None = None, plain_text: bool = False) -> None:
         """With `plain_text`, a special token written in a text is read as its characters, and none is added."""
         self.tokenizer, self.limit, self.plain_text = tokenizer, limit, plain_text
         self.has_types = "token_type_ids" in tokenizer.model_input_names
-        self.backend: Any = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
+        self.backend = cast(tokenizers.Tokenizer, copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None)))
         if self.backend is not None:
             self.backend.no_padding()
             self.backend.no_truncation()
@@ -109,7 +114,7 @@ class Tokenizer:
                 self.backend.enable_truncation(limit, direction=tokenizer.truncation_side)
             self.splicer = _Splicer.of(self.backend, not plain_text)
 
-    def __call__(self, texts: Sequence[Any]) -> list[Tokens]:
+    def __call__(self, texts: Sequence[VictimInput]) -> list[Tokens]:
         if self.backend is None:
             return [self._slowly(text) for text in texts]
         if self.splicer is None:
@@ -121,14 +126,14 @@ class Tokenizer:
             for text, tokens in zip(texts, spliced, strict=True)
         ]
 
-    def _whole(self, texts: list[Any]) -> list[Tokens]:
+    def _whole(self, texts: list[VictimInput]) -> list[Tokens]:
         encodings = self.backend.encode_batch_fast(texts, add_special_tokens=not self.plain_text)
         return [
             Tokens(spell(encoding.ids), encoding.type_ids.count(0) if self.has_types and type(text) is tuple else None)
             for text, encoding in zip(texts, encodings, strict=True)
         ]
 
-    def _slowly(self, text: Any) -> Tokens:
+    def _slowly(self, text: VictimInput) -> Tokens:
         encoded = self.tokenizer(
             *(text if isinstance(text, tuple) else [text]),
             truncation=bool(self.limit),
@@ -139,9 +144,12 @@ class Tokenizer:
         return Tokens(spell(encoded["input_ids"]), encoded["token_type_ids"].count(0) if self.has_types else None)
 
 
-def token_limit(model: Any, tokenizer: Any) -> int:
+def token_limit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     """The most tokens that the model reads. A tokenizer that does not know gives a huge number."""
-    positions = getattr(model.config, "max_position_embeddings", None) or 2**20
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
     # RoBERTa and its kin start counting positions after the padding token's id.
     padding = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
-    return int(min(tokenizer.model_max_length, positions - (0 if padding is None else padding + 1)))
+    # XLNet says -1 for no limit.
+    return int(
+        min(tokenizer.model_max_length, positions - (0 if padding is None else padding + 1) if positions > 0 else 2**20)
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from clarelib.scheduler import Request, Steps
+from clarelib.requests import Fill, OutOfQueries, Steps, Vocabulary
 from clarelib.search.target import MAX_JUDGED, Target
 from clarelib.text import KINDS, Edit, Kind, Text, around
 
@@ -43,7 +43,7 @@ class Mask(NamedTuple):
 class Action(NamedTuple):
     """A mask with its best fill-in. Its score in the paper is minus `gold_probability`."""
 
-    gold_probability: float
+    gold_probability: float  # or, with a target label, the goal's distance
     mask: Mask
     edits: list[Edit]  # best first; the others stand in if the label judge rejects it
 
@@ -64,18 +64,18 @@ def masks_where(target: Target, applies: Callable[[Kind, int], bool]) -> list[Ma
 def fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:
     """For each mask, the words with p_MLM > k, likeliest first."""
     settings, original = target.settings, target.text.string
+    contexts = [mask.context(original, made) for mask in places]
     if settings.random_words:
-        [vocabulary] = yield Request("vocabulary", [None])
+        [vocabulary] = yield from Vocabulary([None])
         proposed = [target.rng.sample(vocabulary, min(settings.random_words, len(vocabulary))) for _ in places]
     else:
-        predictions = yield Request("fill", [(*mask.context(original, made), settings.top_k) for mask in places])
+        predictions = yield from Fill([(left, right, settings.top_k) for left, right in contexts])
         limits = (settings.k(mask.kind) for mask in places)
         proposed = [[word for word, p in words if p > k] for words, k in zip(predictions, limits, strict=True)]
-    edits = []
-    for mask, words in zip(places, proposed, strict=True):
-        old = original[mask.start : mask.end].lower()
-        edits.append([mask.filled(word) for word in words if word.lower() != old and target.may_write(word)])
-    return edits
+    return [
+        list(map(mask.filled, target.writable(words, left, original[mask.start : mask.end], right)))
+        for mask, words, (left, right) in zip(places, proposed, contexts, strict=True)
+    ]
 
 
 def candidates(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:
@@ -89,15 +89,25 @@ def score(target: Target, places: Sequence[Mask], options: Sequence[Sequence[Edi
     """Each mask takes the candidate that leaves the gold label least likely. One with no candidate is dropped."""
     answers = iter((yield from target.classify_each(list(chain(*options)))))
     return [
-        Action.best_of(mask, zip([p[target.gold] for p in islice(answers, len(edits))], edits, strict=True))
+        Action.best_of(mask, zip(map(target.goal.distance, islice(answers, len(edits))), edits, strict=True))
         for mask, edits in zip(places, options, strict=True)
         if edits
     ]
+
+
+def _affordable(target: Target, places: Sequence[Mask]) -> Steps[list[list[Edit]]]:
+    """The candidates. Under a budget they are found a few masks at a time, and only while it could pay for them."""
+    options, size = list[list[Edit]](), len(places) if target.ledger.budget is None else 4
+    for start in range(0, len(places), size):
+        options += yield from candidates(target, places[start : start + size])
+        if sum(map(len, options)) > target.ledger.left:
+            raise OutOfQueries
+    return options
 
 
 def build_actions(target: Target, places: Sequence[Mask]) -> Steps[list[Action]]:
     actions = []
     for start in range(0, len(places), MASKS_AT_ONCE):
         part = places[start : start + MASKS_AT_ONCE]
-        actions += yield from score(target, part, (yield from candidates(target, part)))
+        actions += yield from score(target, part, (yield from _affordable(target, part)))
     return actions

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from clarelib.scheduler import Steps
+from clarelib.requests import Steps
 from clarelib.search.actions import MASKS_AT_ONCE, Action, Mask, build_actions, candidates, fill_ins
 from clarelib.search.target import Target
 from clarelib.text import Edit
@@ -90,7 +90,7 @@ class DraftedAgenda(Agenda):
         self.rounds += 1
         answers = yield from self.target.classify_each([edit for _, edit in asked])
         for (mask, edit), probabilities in zip(asked, answers, strict=True):
-            self.scored[mask].append((probabilities[self.target.gold], edit))
+            self.scored[mask].append((self.target.goal.distance(probabilities), edit))
         # An action that has been bettered stays in the list, but its mask is closed before its turn comes.
         self.ranked += [Action.best_of(mask, self.scored[mask]) for mask in dict(asked)]
         self.ranked.sort(key=Action.rank, reverse=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from clarelib import english
-from clarelib.scheduler import Request, Steps
+from clarelib.requests import Compare, Loss, Steps, Substitute, Synonyms
 from clarelib.search.actions import Mask
-from clarelib.search.target import Probabilities, Target, top_class
+from clarelib.search.target import Target
 from clarelib.text import Edit
 
 LANGUAGE_MODEL_KEEPS_ONE_IN = 5
@@ -22,31 +22,25 @@ def rank_words(target: Target) -> Steps[list[Mask]]:
     positions = (i for i, word in enumerate(text.words) if target.may_replace(i) and not english.is_stop_word(word))
     masks = [Mask.at(text, "replace", position) for position in positions]
     answers = yield from target.classify([mask.filled(target.unknown_word)] for mask in masks)
-
-    def importance(probabilities: Probabilities) -> float:
-        top = top_class(probabilities)
-        rise = probabilities[top] - clean[top] if top != target.gold else 0
-        return clean[target.gold] - probabilities[target.gold] + rise
-
-    return [mask for _, mask in sorted(zip((-importance(p) for p in answers), masks, strict=True))]
+    return [mask for _, mask in sorted(zip((-target.goal.importance(clean, p) for p in answers), masks, strict=True))]
 
 
 def _replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Steps[list[Edit] | None]:
     """Takes the first proposal that flips the label, or else the most damaging, and goes on down the ranking."""
     made: list[Edit] = []
-    current = target.clean[target.gold]
+    current = target.goal.distance(target.clean)
     for mask in (yield from rank_words(target)):
         if not target.within_cap([*made, mask.filled("")], max_modified):
-            break
-        edits = yield from propose(target, mask)
+            continue
+        edits = [edit for edit in (yield from propose(target, mask)) if target.within_cap([*made, edit])]
         answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
         flipping = [edit for edit in edits if target.flips(answers[edit])]
-        damaging = sorted((p[target.gold], edit) for edit, p in answers.items() if not target.flips(p))
+        damaging = sorted((target.goal.distance(p), edit) for edit, p in answers.items() if not target.flips(p))
         best = yield from target.first_valid(made, flipping + [edit for p, edit in damaging if p < current])
         if best is None:
             continue
         made.append(best)
-        current = answers[best][target.gold]
+        current = target.goal.distance(answers[best])
         if best in flipping and (yield from target.confirm(made)):
             return made
     return None
@@ -54,8 +48,9 @@ def _replace_greedily(target: Target, propose: Propose, max_modified: float = ma
 
 def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit]:
     old = target.text.words[mask.position]
-    cased = dict.fromkeys(english.cased_like(old, word) for word in words if word.lower() != old.lower())
-    return [mask.filled(word) for word in cased if target.may_write(word)]
+    left, right = mask.context(target.text.string)
+    cased = dict.fromkeys(english.cased_like(old, word) for word in words)
+    return list(map(mask.filled, target.writable(cased, left, old, right)))
 
 
 def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
@@ -68,12 +63,12 @@ def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
         tag = english.parse([*before, word.lower(), *after])[len(before)].tag
         return "NOUN" if tag == "VERB" else tag
 
-    [neighbours] = yield Request("synonyms", [words[position].lower()])
+    [neighbours] = yield from Synonyms([words[position].lower()])
     wanted = part_of_speech(words[position])
     edits = _replacements(target, mask, [word for word in neighbours if part_of_speech(word) == wanted])
     # TextFooler does not filter a text that is shorter than its window.
     [edits] = yield from target.similar([(position, edits)], filtered=len(words) >= target.settings.window)
-    cosines = yield Request("compare", target.windows(position, edits))
+    cosines = yield from Compare(target.windows(position, edits))
     return [edit for _, edit in sorted(zip((-cosine for cosine in cosines), edits, strict=True))]
 
 
@@ -81,14 +76,14 @@ def _fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     edits = yield from _synonyms(target, mask)
     if len(edits) < 2:
         return edits
-    losses = yield Request("loss", [edited for _, edited in target.windows(mask.position, edits)])
+    losses = yield from Loss([edited for _, edited in target.windows(mask.position, edits)])
     best = sorted(zip(losses, edits, strict=True))[: math.ceil(len(edits) / LANGUAGE_MODEL_KEEPS_ONE_IN)]
     return [edit for edit in edits if any(edit == kept for _, kept in best)]
 
 
 def _bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
     left, right = mask.context(target.text.string)
-    [words] = yield Request("substitute", [(left, target.text.words[mask.position], right, target.settings.top_k)])
+    [words] = yield from Substitute([(left, target.text.words[mask.position], right, target.settings.top_k)])
     edits = _replacements(target, mask, [word for word in words if not english.is_stop_word(word)])
     [edits] = yield from target.similar([(mask.position, edits)])
     return edits

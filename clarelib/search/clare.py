@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from clarelib.scheduler import Steps
+from clarelib.requests import Steps
 from clarelib.search.actions import Action, Mask, build_actions, candidates, fill_ins, masks_where, score
 from clarelib.search.agenda import make_agenda
 from clarelib.search.target import Target

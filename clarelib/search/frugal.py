@@ -6,15 +6,14 @@ and maps the text. At the end, undo the edits that the flip does not need.
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from clarelib import english
-from clarelib.scheduler import OutOfQueries, Request, Steps
+from clarelib.requests import Embed, Steps
 from clarelib.search.clare import Mask, fill_ins, masks
 from clarelib.search.surrogate import Surrogate
-from clarelib.search.target import Probabilities, Target
+from clarelib.search.target import Target
 from clarelib.text import KINDS, Edit
 
 # Shares are of the candidates that pass the filter, which is what Algorithm 1 would ask.
@@ -27,17 +26,11 @@ OPTIMISM = 1.5
 MAX_REJECTED_ROUNDS = 3  # in a row with no edit that can be made
 
 
-def _log_odds(probabilities: Probabilities, gold: int) -> float:
-    """Against the strongest rival, so that zero is the decision boundary."""
-    rival = max(p for label, p in enumerate(probabilities) if label != gold)
-    return math.log(probabilities[gold] + 1e-30) - math.log(rival + 1e-30)
-
-
 def _surrogate(target: Target, options: Sequence[tuple[Mask, Edit]]) -> Steps[Surrogate]:
     words: dict[str, int] = {}
     word_numbers = [words.setdefault(edit.new.strip().lower(), len(words)) for _, edit in options]
     others = sorted(word for word in target.shared if word.isalnum() and not english.is_stop_word(word))
-    vectors, echoes = np.split(np.array((yield Request("embed", [*words, *others])), dtype=np.float32), [len(words)])
+    vectors, echoes = np.split(np.array((yield from Embed([*words, *others])), dtype=np.float32), [len(words)])
     salience = np.einsum("wd,ed->we", vectors, echoes).max(axis=1, initial=0) ** 2
     salience[[english.is_negation(word) for word in words]] = 1
     mask_numbers = [len(KINDS) * mask.position + KINDS.index(mask.kind) for mask, _ in options]
@@ -55,7 +48,7 @@ class _Search:
     def start_again(self) -> None:
         self.open = np.array([self.passes.get(number, True) for number in range(len(self.edits))])
         self.made: list[Edit] = []
-        self.odds = _log_odds(self.target.clean, self.target.gold)
+        self.odds = self.target.goal.log_odds(self.target.clean)
         self.asked: dict[int, float] = {}  # the log-odds with each candidate added to the edits made
 
     def expected_passing(self) -> float:
@@ -100,11 +93,11 @@ class _Search:
             batch = yield from self.next_batch(optimism, min(BATCH, math.ceil(self.quota(first) / 2)))
             answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
             for number, probabilities in zip(batch, answers, strict=True):
-                self.asked[number] = _log_odds(probabilities, self.target.gold)
+                self.asked[number] = self.target.goal.log_odds(probabilities)
                 if self.target.flips(probabilities):
-                    if (yield from _holds(self.target, [*self.made, self.edits[number]])):
+                    if (yield from self.target.holds([*self.made, self.edits[number]])):
                         return self.edits[number]
-                    if self.target.settings.keep_label:
+                    if self.target.settings.is_judged:
                         # The surrogate must not chase what the judge rejects.
                         self.open[number], self.asked[number] = False, self.odds
                 self.surrogate.observe(number, self.odds - self.asked[number])
@@ -122,21 +115,6 @@ class _Search:
         return False
 
 
-def _holds(target: Target, edits: Sequence[Edit]) -> Steps[bool]:
-    return (yield from target.keeps_label(edits)) and (yield from target.confirm(edits))
-
-
-def _shorten(target: Target, made: list[Edit]) -> Steps[list[Edit]]:
-    with suppress(OutOfQueries):
-        # The last edit made the flip, so it is needed.
-        for edit in made[-2::-1]:
-            fewer = [other for other in made if other != edit]
-            [probabilities] = yield from target.classify([fewer])
-            if target.flips(probabilities) and (yield from _holds(target, fewer)):
-                made = fewer
-    return made
-
-
 def search(target: Target) -> Steps[list[Edit] | None]:
     places = masks(target)
     proposed = zip(places, (yield from fill_ins(target, places)), strict=True)
@@ -145,7 +123,8 @@ def search(target: Target) -> Steps[list[Edit] | None]:
     state, rejections = _Search(target, options, (yield from _surrogate(target, options))), 0
     while rejections < MAX_REJECTED_ROUNDS:
         if last := (yield from state.ask_round()):
-            return (yield from _shorten(target, [*state.made, last]))
+            # The last edit made the flip, so it is needed.
+            return (yield from target.shorten([*state.made, last], state.made[::-1]))
         rejections = 0 if (yield from state.make_best_edit()) else rejections + 1
         if not state.open.any() and state.made and target.ledger.spent < RETRY_SHARE * state.expected_passing():
             state.start_again()

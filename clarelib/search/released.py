@@ -1,7 +1,7 @@
 """CLARE as the authors' released code runs it: ordered once, then each mask filled again on the current text."""
 
 from clarelib import english
-from clarelib.scheduler import Steps
+from clarelib.requests import Steps
 from clarelib.search.actions import Mask, masks_where
 from clarelib.search.agenda import make_agenda, worth_asking
 from clarelib.search.target import Target
@@ -40,24 +40,24 @@ def _clash(mask: Mask, other: Mask) -> bool:
 
 
 def search(target: Target) -> Steps[list[Edit] | None]:
-    least_drop, current = target.settings.least_drop, target.clean[target.gold]
+    least_drop, current = target.settings.least_drop, target.goal.distance(target.clean)
     agenda = yield from make_agenda(target, masks(target))
     made: list[Edit] = []
     while action := (yield from agenda.take_best()):
-        if target.clean[target.gold] - action.gold_probability < least_drop:
+        if target.goal.distance(target.clean) - action.gold_probability < least_drop:
             break
         if not target.within_cap([*made, action.edits[0]]):
             continue
         edits = yield from worth_asking(target, action.mask, made)
         edits = [edit for edit in edits if target.within_cap([*made, edit])]
         answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
-        ranked = sorted((p[target.gold], edit) for edit, p in answers.items())
+        ranked = sorted((target.goal.distance(p), edit) for edit, p in answers.items())
         best = yield from target.first_valid(made, [edit for p, edit in ranked if current - p >= least_drop])
         if best is None:
             continue
         made.append(best)
         agenda.close(mask for mask in agenda.open if _clash(mask, action.mask))
-        current = answers[best][target.gold]
+        current = target.goal.distance(answers[best])
         if target.flips(answers[best]) and (yield from target.confirm(made)):
             return made
     return None

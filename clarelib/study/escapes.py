@@ -25,3 +25,6 @@ def yelp(text: str) -> str:
 def first_release(text: str) -> str:
     """One wrong rule for every data set, kept only to find the rows of the exports that were made with it."""
     return text.replace('\\"', '"').replace("\\$", "$").replace("\\n", " ").replace("\\", " ")
+
+
+BY_DATASET = {"ag_news": ag_news, "yelp": yelp}

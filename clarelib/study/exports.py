@@ -1,27 +1,20 @@
 """Exported runs: hashes, edits, tags, counts and metrics, with none of the data's text. Tables come from these."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from clarelib.digest import digest
-from clarelib.errors import ClareError
-from clarelib.records import FORMAT, manifest_path, read_manifest, write_whole
-from clarelib.results import Result, Results
+from clarelib.errors import ClareError, one_line
+from clarelib.files.outputs import write_whole
+from clarelib.files.records import FORMAT, manifest_path, read_manifest
+from clarelib.quality.scores import KEPT_FIELDS, row_hash, scores
+from clarelib.results import Json, Result, Results
 from clarelib.study import datasets
 from clarelib.text import Edit, apply
-
-# The fields of a result that an export holds unchanged.
-KEPT_FIELDS = ("index", "status", "reason", "attacked", "label", "predicted", "queries")
-
-
-def row_hash(text: str, text_pair: str | None) -> str:
-    return digest([text, text_pair or None])
 
 
 def _by_hash(data: pd.DataFrame) -> dict[str, tuple[str, str | None]]:
@@ -30,17 +23,27 @@ def _by_hash(data: pd.DataFrame) -> dict[str, tuple[str, str | None]]:
 
 @dataclass(frozen=True)
 class Run:
-    manifest: dict[str, Any]
-    rows: list[dict[str, Any]]
+    manifest: Json
+    rows: list[Json]
 
     @classmethod
     def read(cls, path: Path) -> "Run | None":
         if not path.is_file():
             return None
-        return cls(read_manifest(path), [json.loads(line) for line in path.read_bytes().splitlines()])
+        manifest, advice = read_manifest(path), "restore it, or run its notebook again"
+        try:
+            rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+            numbers = [row["index"] for row in rows]
+        except (ValueError, KeyError, TypeError) as error:
+            raise ClareError(f"{path} is damaged ({one_line(error)}); {advice}") from error
+        # Format 1 did not count its rows.
+        if numbers != list(range(count := manifest.get("rows", max(1, len(rows))))):
+            raise ClareError(f"{path} has {len(rows):,} lines, not the rows 0 to {count - 1:,} in order; {advice}")
+        return cls(manifest, rows)
 
     def write(self, path: Path) -> None:
-        write_whole(manifest_path(path), json.dumps({"format": FORMAT, **self.manifest}, indent=1) + "\n")
+        manifest = self.manifest | {"format": FORMAT, "rows": len(self.rows)}
+        write_whole(manifest_path(path), json.dumps(manifest, indent=1) + "\n")
         write_whole(path, "".join(json.dumps(row) + "\n" for row in self.rows))
 
     @property
@@ -49,25 +52,11 @@ class Run:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """One line for each attacked row. A metric is its column's mean; those of quality are blank for a failure."""
-        attacked = [row for row in self.rows if row["status"] in ("success", "failed")]
-        rows = pd.DataFrame(attacked, columns=list(self.rows[0])).set_index("index")
-        broken, cosine = rows.status == "success", rows.cosine.astype(float)
-        return pd.DataFrame(
-            {
-                "A-rate": 100.0 * broken,
-                "Mod": (100 * rows.modified / rows.words).where(broken),
-                "PPL": rows.loss,
-                "GErr": rows.gerr,
-                "Sim": 1 - np.arccos(cosine.clip(-1, 1)),
-                "Cosine": cosine,
-                # A drafted run reads the victim's weights, so its queries must never stand beside a black box's.
-                "Queries": np.nan if self.drafted else rows.queries,
-                "Edits": rows.edits.map(len).where(broken),
-                "Valid A-rate": 100.0 * rows.valid.eq(True),
-                "Accepted": (100.0 * rows.valid.eq(True)).where(broken),
-            }
-        ).astype(float)
+        # A drafted run reads the victim's weights, so its queries must never stand beside a black box's.
+        return scores(self.rows).assign(Queries=float("nan")) if self.drafted else scores(self.rows)
+
+    def head(self, size: int) -> "Run":
+        return self if size >= len(self.rows) else Run(self.manifest, self.rows[:size])
 
     def capped(self, max_edits: int) -> pd.DataFrame:
         """The scores if a success of more edits had failed. A search that only adds edits would score just so."""
@@ -92,6 +81,23 @@ class Run:
             text, pair = texts[row["hash"]]
             edits = [Edit(*(edit[name] for name in Edit._fields)) for edit in row["edits"]]
             adversarial = apply(text if row["attacked"] == "text" else pair or "", edits) if edits else None
-            kept = {key: row[key] for key in KEPT_FIELDS}
+            kept = {key: row[key] for key in KEPT_FIELDS if key in row}
             results.append(Result(text=text, text_pair=pair, adversarial=adversarial, edits=edits, **kept))
         return results
+
+
+Runs = dict[tuple[str, str], Run | None]  # by data set and title
+
+
+def on_same_rows(runs: Runs) -> Runs:
+    """Each data set's runs, cut to the rows that all of them have."""
+    sizes = {
+        name: min((len(run.rows) for (own, _), run in runs.items() if run and own == name), default=0)
+        for name, _ in runs
+    }
+    return {key: run and run.head(sizes[key[0]]) for key, run in runs.items()}
+
+
+def broken_by_all(runs: Iterable[Run]) -> list[int]:
+    broken = [{row["index"] for row in run.rows if row["status"] == "success"} for run in runs]
+    return sorted(set.intersection(*broken)) if broken else []

@@ -1,17 +1,14 @@
 """How a notebook names a victim and an attack."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from clarelib.study.exports import Run
-
-Runs = dict[tuple[str, str], Run | None]
+from clarelib.results import Json
 
 
 @dataclass(frozen=True)
-class Victim:
+class VictimPlan:
     """`model` is the profile's recipe. A `share` of the rows for Table 8 may be joined by `extra` rows."""
 
     dataset: str
@@ -35,22 +32,23 @@ class Plan:
     dataset: str
     method: str = "clare"
     name: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Json = field(default_factory=dict)
     size: int | None = None
-    victim: Victim | None = None
+    against: VictimPlan | None = None  # if not the data set's usual victim
     infiller: str | None = None
     precision: str | None = None
+    natural: bool = False
 
     @property
     def title(self) -> str:
         return self.name or self.method
 
     @property
-    def target(self) -> Victim:
-        return self.victim or Victim(self.dataset)
+    def victim(self) -> VictimPlan:
+        return self.against or VictimPlan(self.dataset)
 
 
-def victim_title(recipe: Mapping[str, Any]) -> str:
+def victim_title(recipe: Json) -> str:
     return str(recipe["base"]) + " with LoRA" * ("lora_rank" in recipe)
 
 

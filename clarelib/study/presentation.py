@@ -5,18 +5,22 @@ import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from clarelib.export import spreadsheet_csv
-from clarelib.records import write_whole
+from clarelib.files.outputs import spreadsheet_csv, write_whole
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LINES_A_FLOAT = 20
+_INTERVAL = re.compile(r"(?<=\d,) (?=-?[\d.,]+\])")  # the space inside one, where a line must not break
 _LATEX = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "]": "{]}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "*": "{*}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "*": "{*}", "\xa0": "~"},
     }
 )
 _METHODS = ("clare", "clare-released", "clare-frugal", "textfooler", "textfooler-lm", "bert-attack")
@@ -44,19 +48,35 @@ class Table:
         )
 
     def to_latex(self) -> str:
-        head, *body = (" & ".join(map(latex, line)) + r" \\" for line in [self.frame.columns, *self.frame.to_numpy()])
+        """Long cells wrap and a long table goes on in further floats, so that nothing is shrunk to fit."""
+        lines = [
+            [_INTERVAL.sub("\xa0", str(cell)) for cell in line] for line in [self.frame.columns, *self.frame.to_numpy()]
+        ]
+        # A column is as wide as its longest word, or a third of its longest cell.
+        columns = zip(*lines, strict=True)
+        widths = [max(max(len(cell) / 3, *map(len, re.split("[ -]", cell))) for cell in own) + 1 for own in columns]
+        shapes = "".join(
+            rf">{{\raggedright\arraybackslash}}p{{\dimexpr{w / sum(widths):.3f}\linewidth-4pt}}" for w in widths
+        )
+        head, *body = (" & ".join(map(latex, line)) + r" \\" for line in lines)
         # LaTeX numbers the table itself.
         title = re.sub(r"^(Table \d+): (.*)", r"The paper's \1, reproduced: \2", self.title)
-        lines = [
-            "% Needs the packages booktabs and adjustbox.",
-            r"\begin{table}\centering",
-            rf"\caption{{{latex(title)}. {latex(self.note)}}}",
-            r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}",
-            rf"\begin{{tabular}}{{{'l' * len(self.frame.columns)}}}",
-            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}\end{adjustbox}\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        parts = ["% Needs the packages array and booktabs."]
+        for start in range(0, max(1, len(body)), LINES_A_FLOAT):
+            parts += [
+                r"\begin{table*}\centering",
+                rf"\caption{{{latex(title)}{' (continued).' if start else '. ' + latex(self.note)}}}",
+                rf"\{'footnotesize' if sum(widths) < 75 else 'scriptsize'}\setlength{{\tabcolsep}}{{2pt}}",
+                *(
+                    rf"\begin{{tabular}}{{{shapes}}}",
+                    r"\toprule",
+                    head,
+                    r"\midrule",
+                    *body[start : start + LINES_A_FLOAT],
+                ),
+                r"\bottomrule\end{tabular}\end{table*}",
+            ]
+        return "\n".join(parts) + "\n"
 
 
 @dataclass
@@ -66,15 +86,19 @@ class Figures:
     def table(self, name: str, title: str, frame: pd.DataFrame, note: str) -> Table:
         table = Table(frame, title, note)
         notes = [note if line == 0 else "" for line in range(len(frame))]
-        write_whole(self.folder / f"{name}.csv", spreadsheet_csv(frame.assign(Note=notes)))
+        write_whole(self.folder / f"{name}.csv", spreadsheet_csv(frame.assign(Note=notes)).replace("\r\n", "\n"))
         write_whole(self.folder / f"{name}.tex", table.to_latex())
         return table
 
     def page(self, name: str, content: str) -> None:
         write_whole(self.folder / f"{name}.html", content)
 
-    def figure(self, name: str, figure: Any, note: str) -> None:
-        """The figure must use matplotlib's constrained layout, which makes room for the note."""
+    def figure(self, name: str, figure: "Figure | None", note: str) -> None:
+        """The figure must use matplotlib's constrained layout, which makes room for the note. None removes it."""
+        if figure is None:
+            for kind in ("png", "pdf"):
+                (self.folder / f"{name}.{kind}").unlink(missing_ok=True)
+            return
         note = textwrap.fill(note, int(figure.get_figwidth() * 17))
         figure.supxlabel(note, fontsize=7, color="0.3", parse_math=False)
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,16 +1,15 @@
 """Runs as the lines of a table, and the note that says what made them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pandas as pd
 
-from clarelib.study.datasets import source
-from clarelib.study.exports import Run
-from clarelib.study.plans import Runs
-from clarelib.study.statistics import broken_by_all, estimate
+from clarelib.quality.intervals import estimate
+from clarelib.quality.scores import PAPER_METRICS
+from clarelib.results import Json
+from clarelib.study import datasets
+from clarelib.study.exports import Run, Runs, broken_by_all, on_same_rows
 
-PAPER_METRICS = ("A-rate", "Mod", "PPL", "GErr", "Sim")
 DIGITS = {"PPL": 0, "GErr": 2, "Sim": 3, "Cosine": 3, "Queries": 0, "Edits": 2}
 NOT_RUN = "not run"
 
@@ -28,14 +27,14 @@ def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
 
 
 def compare(runs: Runs, metrics: Sequence[str] = PAPER_METRICS, common: bool = False) -> pd.DataFrame:
-    """A line for each run, with 95% intervals. With `common`, on the rows that all runs of a data set break."""
-    lines = []
+    """A line for each run, on the rows that all have, with 95% intervals. With `common`, on those that all break."""
+    lines, runs = [], on_same_rows(runs)
     for dataset in dict.fromkeys(dataset for dataset, _ in runs):
         own = {title: run for (name, title), run in runs.items() if name == dataset}
         rows = broken_by_all(filter(None, own.values())) if common else None
         enough = all(own.values()) if common else any(own.values())
         for title, run in own.items() if enough else [("all", None)]:
-            line: dict[str, object] = {"Data set": source(dataset).title, "Method": title, "Rows": NOT_RUN}
+            line: dict[str, object] = {"Data set": datasets.title(dataset), "Method": title, "Rows": NOT_RUN}
             if run:
                 line["Method"] = title + " (drafted)" * run.drafted
                 line["Rows"] = len(run.scores if rows is None else rows)
@@ -48,18 +47,18 @@ def short(name: str) -> str:
     return name.rstrip("/").rpartition("/")[2].partition("#")[0]
 
 
-def correct(victim: dict[str, Any]) -> pd.Series:
+def correct(victim: Json) -> pd.Series:
     """100 for each scored test row that the victim gets right, and 0 for the others."""
     return pd.Series([100.0 * int(mark) for mark in victim["correct"]], name="Accuracy")
 
 
-def setting(run: Run | None, name: str) -> Any:
+def setting(run: Run | None, name: str) -> object:
     return run.manifest["identity"][name] if run else NOT_RUN
 
 
 def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware: bool = False) -> str:
     """From the runs' own manifests, never from the profile at hand."""
-    found = [run for run in (runs.values() if isinstance(runs, dict) else runs) if run]
+    found = [run for run in (on_same_rows(runs).values() if isinstance(runs, dict) else runs) if run]
     if not found:
         return "Not run."
     manifests = [run.manifest for run in found]
@@ -75,6 +74,7 @@ def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware
         "Rows sampled": sorted(len(run.rows) for run in found),
         "Hardware": [m["noted"]["hardware"] for m in manifests if hardware],
         "Search judge": [short(m["identity"]["judge"]) for m in manifests if judges and "judge" in m["identity"]],
+        "Task judge": [short(m["identity"]["task_judge"]) for m in manifests if "task_judge" in m["identity"]],
         "Scoring judge": [short(m["metrics"]["judge"]) for m in manifests if judges],
         "GErr unavailable": [m["grammar_failure"] for m in manifests if m["grammar_failure"]],
     }

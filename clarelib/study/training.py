@@ -7,40 +7,27 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
+from filelock import FileLock
 from torch import Tensor, nn
 from tqdm.auto import tqdm
+from transformers import PreTrainedModel
 
-from clarelib.digest import digest
+from clarelib.files.digest import digest
+from clarelib.files.outputs import write_whole
 from clarelib.models.hardware import best_device, without_cudnn_attention
 from clarelib.models.loading import load_model, load_tokenizer
-from clarelib.study.textcnn import TextCNN
+from clarelib.models.victims.textcnn import TextCNN
+from clarelib.requests import VictimInput
+from clarelib.results import Json
+from clarelib.study.profiles import TEXTCNN, Recipe
 
 CHECKPOINT_FORMAT = 1
-TEXTCNN = "textcnn"
 # Longer than in training, so that a sampled row of 100 words is not refused for its word pieces.
 TOKENS_READ = 256
-
-
-@dataclass(frozen=True)
-class Recipe:
-    base: str  # a pretrained encoder, or "textcnn"
-    epochs: int
-    learning_rate: float
-    batch_size: int = 32
-    max_tokens: int = 128
-    seed: int = 0
-    bf16: bool = False  # the products only: the weights stay in fp32
-    lora_rank: int | None = None  # trains and saves only an adapter of this rank on every linear layer, and the head
-
-    def stored(self) -> dict[str, Any]:
-        """An unused `lora_rank` is left out, so that a checkpoint from before it existed keeps its name."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 class _Transformer(nn.Module):
@@ -60,7 +47,7 @@ class _Transformer(nn.Module):
         if recipe.lora_rank is not None:
             self.model = _with_adapter(self.model, recipe.lora_rank)
 
-    def forward(self, texts: Sequence[Any]) -> Tensor:
+    def forward(self, texts: Sequence[VictimInput]) -> Tensor:
         # Few distinct lengths, since oneDNN builds its bf16 kernels anew for each shape.
         sizes = {"max_length": self.max_tokens, "pad_to_multiple_of": math.gcd(8, self.max_tokens)}
         batch = self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt", **sizes)
@@ -77,7 +64,7 @@ class _Transformer(nn.Module):
             self.tokenizer.save_pretrained(folder)
 
 
-def _with_adapter(model: Any, rank: int) -> Any:
+def _with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
     import peft
 
     # An adapter is too small to overfit in a few epochs, and dropout takes a third of a CPU's time.
@@ -94,11 +81,11 @@ def _with_adapter(model: Any, rank: int) -> Any:
     return adapted
 
 
-def victim_inputs(rows: pd.DataFrame) -> list[Any]:
+def victim_inputs(rows: pd.DataFrame) -> list[VictimInput]:
     return [(text, pair) if pair else text for text, pair in zip(rows.text, rows.text_pair, strict=True)]
 
 
-def _batches(texts: Sequence[Any], size: int, rng: random.Random) -> list[list[int]]:
+def _batches(texts: Sequence[VictimInput], size: int, rng: random.Random) -> list[list[int]]:
     """Shuffled batches of texts of like length, which spares most of the padding."""
     order = rng.sample(range(len(texts)), len(texts))
     batches = []
@@ -135,10 +122,28 @@ def train(
         "data": digest([part[["label", "text", "text_pair"]].to_numpy().tolist() for part in (rows, validation)]),
     }
     folder = root / digest(identity)
-    if (folder / "training.json").exists():
-        return folder
+    root.mkdir(parents=True, exist_ok=True)
+    # Jobs that need one victim take turns, and only the first trains it.
+    with FileLock(folder.with_suffix(".turn")):
+        if not (folder / "training.json").exists():
+            log = _fit(recipe, rows, validation, labels, folder, best_device(device_name), fp16)
+            # Written last: its presence says that the checkpoint is whole.
+            write_whole(
+                folder / "training.json", json.dumps({"format": CHECKPOINT_FORMAT, **identity, **log}, indent=1)
+            )
+    return folder
 
-    began, rng, device = time.perf_counter(), random.Random(recipe.seed), best_device(device_name)
+
+def _fit(
+    recipe: Recipe,
+    rows: pd.DataFrame,
+    validation: pd.DataFrame,
+    labels: Sequence[str],
+    folder: Path,
+    device: torch.device,
+    fp16: bool,
+) -> Json:
+    began, rng = time.perf_counter(), random.Random(recipe.seed)
     torch.manual_seed(recipe.seed)
     texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label], device=device)
     model = (
@@ -176,8 +181,4 @@ def train(
     model.load_state_dict(best)
     folder.mkdir(parents=True, exist_ok=True)
     model.cpu().save(folder)
-    log = {"train_rows": len(rows), "steps": steps, "validation": accuracies, "seconds": time.perf_counter() - began}
-    # Written last and in one step: its presence says that the checkpoint is whole.
-    (folder / "training.tmp").write_text(json.dumps({"format": CHECKPOINT_FORMAT, **identity, **log}, indent=1))
-    (folder / "training.tmp").replace(folder / "training.json")
-    return folder
+    return {"train_rows": len(rows), "steps": steps, "validation": accuracies, "seconds": time.perf_counter() - began}

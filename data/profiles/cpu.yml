@@ -1,4 +1,4 @@
-# Real data on a laptop, resumable. demo.yml explains the keys.
+# Real data on a laptop, resumable.
 
 main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
@@ -53,6 +53,7 @@ settings: {}
 random_words: 200
 sweep: [0.3, 0.5, 0.7, 0.8, 0.9]  # 0.5 is TextFooler's own
 
+# A case has a dataset. It may have words: [least, most]; peers: false, to time only clare; and any other key above.
 speed_cases:
   SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}
   AG News, DistilBERT: &briefly_trained

@@ -1,4 +1,4 @@
-# The paper's own sizes and models, for one GPU. demo.yml explains the keys.
+# The paper's own sizes and models, for one GPU.
 
 main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]

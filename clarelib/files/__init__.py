@@ -1,0 +1,1 @@
+"""What is read and written: rows, records, and a run's identity."""

@@ -1,0 +1,1 @@
+"""Each kind of classifier that can be attacked."""

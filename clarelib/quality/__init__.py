@@ -1,0 +1,1 @@
+"""The five metrics, their intervals, and verdicts on claims: for any run."""

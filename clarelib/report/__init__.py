@@ -1,0 +1,1 @@
+"""What an owner makes of a run: a page, training rows, a comparison, a retest."""

@@ -1,0 +1,1 @@
+"""What only one or two notebooks need. Setting up a study puts this folder within reach."""
