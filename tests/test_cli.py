@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import site
 import subprocess
 import sys
 import zipfile
@@ -24,6 +23,18 @@ from clarelib.cli import main
 
 MARKUP = '<script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 SPREADSHEET = "\ufeffMy reviews;\r\nSentence;Label\r\nA warm film.;Positive\r\n;\r\nA dull story.;negative\r\n"
+OWN_PROFILE = f"""
+based_on: demo
+own_datasets:
+  films: {{test: rows.csv, columns: [sentence], labels: [negative, positive]}}
+trained_victims:
+  films: {{model: {SST2}}}
+main_datasets: [films]
+extra_datasets: []
+focus: films
+sweep: []
+settings: {{top_k: 3}}
+"""
 
 
 @pytest.fixture
@@ -73,24 +84,6 @@ def test_a_pickle_is_loaded_only_when_asked(tmp_path, monkeypatch, capsys):
     assert [result.label for result in clarelib.read_results("run.jsonl")] == ["positive", "negative"]
 
 
-def test_the_report_shows_markup_as_text_and_filters(run, page):
-    assert main(["report", str(run), "--out", str(run.with_suffix(".html"))]) == 0
-    page.goto(run.with_suffix(".html").as_uri())
-    tiles = page.locator(".tiles div").all_inner_texts()
-    assert ["3 of 4" in tiles[0], "1 of 4" in tiles[1], "2 of 3" in tiles[2], "of 3" in tiles[3]] == [True] * 4
-    assert "<b>no" in page.inner_text("#flips") and "bad" in page.inner_text("#words")
-    rows = page.locator("#examples tbody tr:visible")
-    assert (
-        rows.count() == 5
-        and 'onerror="alert(2)">' in rows.first.inner_text()
-        and rows.first.locator("ins").count() == 1
-    )
-    page.select_option("#status", "success")
-    assert rows.count() == 2
-    page.fill("#search", "(a1")
-    assert rows.count() == 1 and page.inner_text("#count") == "1 of 5 shown"
-
-
 def test_successes_are_exported_with_their_true_labels(run):
     expected = [{"text": r.adversarial, "label": "yes"} for r in clarelib.read_results(run) if r.edits]
     for suffix in (".jsonl", ".parquet", ".csv"):
@@ -100,9 +93,10 @@ def test_successes_are_exported_with_their_true_labels(run):
     assert list(pd.read_csv(run.with_name("rows.csv")).text) == [expected[0]["text"], "'" + expected[1]["text"]]
 
 
-def test_the_wheel_attacks_and_reports_outside_the_checkout(tmp_path):
+def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_checkout(tmp_path):
     root, source = Path(__file__).parents[1], tmp_path / "source"
-    shutil.copytree(root / "clarelib", source / "clarelib")
+    for name in ("clarelib", "notebooks", "data"):
+        shutil.copytree(root / name, source / name)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(root / name, source)
     subprocess.run(
@@ -110,11 +104,13 @@ def test_the_wheel_attacks_and_reports_outside_the_checkout(tmp_path):
     )
     zipfile.ZipFile(next((source / "dist").glob("*.whl"))).extractall(tmp_path / "installed")
     (tmp_path / "rows.csv").write_bytes(SPREADSHEET.encode())
-    # -S leaves out the editable install, so only the wheel's files can be found.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "installed"), *site.getsitepackages()])}
+    (tmp_path / "mine.yml").write_text(OWN_PROFILE)
+    # The wheel's files come before the editable install's, in the notebook's kernel too.
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed"), "PATH": ""}
     attack = f"attack rows.csv --text-column sentence --victim {SST2} --out run.jsonl --set top_k=5"
-    for command in (attack, "report run.jsonl --out report.html --no-judge"):
-        subprocess.run(
-            [sys.executable, "-S", "-m", "clarelib", *command.split()], cwd=tmp_path, env=environment, check=True
-        )
+    for command in (attack, "report run.jsonl --out report.html --no-judge", "reproduce 03 --profile mine.yml"):
+        subprocess.run([sys.executable, "-m", "clarelib", *command.split()], cwd=tmp_path, env=environment, check=True)
     assert "POSITIVE" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert str(tmp_path / "installed") in (tmp_path / "runs/mine/notebooks/03_baselines.ipynb").read_text()
+    table = pd.read_csv(tmp_path / "figures/mine/table02_main.csv")
+    assert set(table["Data set"]) == {"films"} and set(table.Rows) == {2} and len(table) == 5

@@ -44,3 +44,21 @@ def test_a_cluster_is_joined_by_its_address_and_a_workers_error_comes_back_plain
             clarelib.attack(TEXTS, lambda texts: [[-2, 3]] * len(texts), ray_address=cluster.address, **stubs.options())
     finally:
         cluster.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("node", "message"), [({"num_cpus": 0}, "no live node with a CPU"), ({"num_cpus": 1, "num_gpus": 1}, "GPUs busy")]
+)
+def test_a_cluster_that_cannot_run_a_worker_says_so(node, message, monkeypatch):
+    import ray
+
+    monkeypatch.setattr("clarelib.engine.cluster.START_SECONDS", 2)
+    ray.init("local", include_dashboard=False, **node)
+    try:
+        if "num_gpus" in node:
+            taken = ray.util.placement_group([{"GPU": 1}])
+            ray.get(taken.ready())
+        with pytest.raises(clarelib.ClareError, match=message):
+            clarelib.attack(TEXTS, stubs.victim, workers=1, **stubs.options() | {"device": "auto"})
+    finally:
+        ray.shutdown()

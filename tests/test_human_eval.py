@@ -1,10 +1,15 @@
 """The forms and their scoring. The answers here are a script's, made only to test the arithmetic."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
 from clarelib import ClareError, Result
-from clarelib.study import human_eval
+from clarelib.study import Study
+from clarelib.study.exports import Run
+from clarelib.study.folders import home
+from helpers import human_eval
 
 LABELS = ["World", "Sci/Tech"]
 
@@ -18,7 +23,7 @@ def results(word, count):
 
 
 def prepare(folder, count):
-    compare, label = human_eval.make_items(results("alpha", count), results("beta", count), seed=0)
+    compare, label = human_eval.make_items(results("alpha", count), results("beta", count), 0, folder)
     human_eval.write_forms(folder, compare, label, LABELS)
     return compare, label
 
@@ -50,7 +55,7 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
             for question, choice in zip(section.locator("fieldset").all(), choose(texts), strict=True):
                 question.get_by_label(choice, exact=True).check()
         with page.expect_download() as download:
-            page.click("button")
+            page.click("text=Save my answers")
         download.value.save_as(tmp_path / "answers" / download.value.suggested_filename)
 
     form = tmp_path / "forms" / "compare-01.html"
@@ -59,7 +64,7 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
     for form in (tmp_path / "forms").glob("label-*.html"):
         fill(form, "third", lambda texts: ["World" if "beta" in texts[0] else "Sci/Tech"])
 
-    table = human_eval.table(human_eval.read_answers(tmp_path, compare + label, LABELS))
+    table = human_eval.table(human_eval.read_answers(tmp_path, compare + label, LABELS)["answers"])
     assert set(table.Items) == {4}
     assert [float(cell.split()[0]) for cell in table["Responses (%)"]] == [50, 0, 50, 0, 50, 50, 50, -50, 100, 100, 0]
     assert table["Responses (%)"][0] == "50.0 [1.0, 99.0]", "four items that are all alike are no certainty"
@@ -79,3 +84,59 @@ def test_a_bad_answer_is_named_with_its_line(tmp_path, lines, message):
     (tmp_path / "answers" / "a.csv").write_text("item,judge,meaning,fluency\n" + lines.format(compare[0]["item"]))
     with pytest.raises(ClareError, match=f"line [23] of .*{message}"):
         human_eval.read_answers(tmp_path, compare + label, LABELS)
+
+
+@pytest.mark.parametrize("name", ["José", "O'Brien", "李明", '=1+"x"'])
+def test_any_name_saves_a_part_and_answers_survive_a_reload_on_a_phone(tmp_path, page, name):
+    compare, label = prepare(tmp_path, 4)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "forms" / "compare-01.html").as_uri())
+    page.fill("#judge", name)
+    for question in page.locator("section").first.locator("fieldset").all():
+        question.get_by_label("neutral").check()
+    page.reload()
+    assert page.inner_text("[role=status]") == "1 of 3 answered." and page.locator("h3").last.inner_text() == "3 of 3"
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    with page.expect_download() as download:
+        page.click("text=Save my answers")
+    download.value.save_as(tmp_path / "answers" / "monday" / download.value.suggested_filename)
+    assert "Saved as" in page.inner_text("[role=status]")
+    found = human_eval.read_answers(tmp_path, compare + label, LABELS)
+    assert (len(found["answers"]), found["judges"], found["files"]) == (2, 1, 1)
+
+
+def test_one_judge_counts_once_and_every_file_is_counted_or_named(tmp_path):
+    compare, _ = prepare(tmp_path, 3)
+    for file, judge in [("a.csv", "Cy"), ("b.CSV", " cy")]:
+        (tmp_path / "answers" / file).write_text(f"item,judge,meaning,fluency\n{compare[0]['item']},{judge},A,A")
+    found = human_eval.read_answers(tmp_path, compare, LABELS)
+    assert (len(found["answers"]), found["judges"], found["files"]) == (2, 1, 2)
+    (tmp_path / "answers" / "c.docx").touch()
+    with pytest.raises(ClareError, match="c.docx"):
+        human_eval.read_answers(tmp_path, compare, LABELS)
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_forms_that_were_handed_out_stay_as_they_are_when_the_run_is_extended(tmp_path, format_1):
+    compare, label = prepare(tmp_path, 30)
+    assert compare[0]["item"] == "ib0047a025cc8df62", "the name that the release of format 1 gave it"
+    if format_1:
+        pd.read_csv(tmp_path / "key.csv").drop(columns="form").to_csv(tmp_path / "key.csv", index=False)
+    forms = {path: path.read_text() for path in (tmp_path / "forms").glob("*.html")}
+    more, _ = prepare(tmp_path, 40)
+    assert more[:29] == compare and len(more) == 39 and {path: path.read_text() for path in forms} == forms
+
+
+def test_answers_that_were_deleted_leave_the_table_and_a_fresh_clone_keeps_the_exported_ones(tmp_path):
+    study = Study(output_dir=tmp_path)
+    runs = {method: Run.read(home() / f"data/examples/{method}.jsonl") for method in human_eval.METHODS}
+    assert human_eval.collect(study, runs)["files"] == 0
+    folder = study.work / "human_eval"
+    (folder / "answers/a.csv").write_text(
+        f"item,judge,meaning,fluency\n{pd.read_csv(folder / 'key.csv').item[0]},Cy,A,B"
+    )
+    assert len(human_eval.collect(study, runs)["answers"]) == 2
+    folder.rename(tmp_path / "kept")
+    assert [len(human_eval.collect(study, runs)["answers"]) for _ in range(2)] == [2, 2]
+    shutil.rmtree(folder), (tmp_path / "kept").rename(folder), (folder / "answers/a.csv").unlink()
+    assert not human_eval.collect(study, runs)["answers"]

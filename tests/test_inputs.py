@@ -1,14 +1,19 @@
 """Files as people save them, and data as Python holds it."""
 
+import csv
 import gzip
+import io
 import json
 
 import datasets
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from clarelib import ClareError
 from clarelib.files.examples import Columns, read_examples
+from clarelib.files.rows import match_labels
 
 TEXTS, LABELS = ['Café, "très" good; yes', "NA", "null", "007"], ["pos", "neg", "pos", "neg"]
 CSV = 'text,label\n"Café, ""très"" good; yes",pos\nNA,neg\nnull,pos\n007,neg\n'
@@ -73,6 +78,57 @@ def test_parquet_plain_lines_frames_and_datasets(tmp_path):
     assert read(tmp_path, "a.txt", "\n\n".join(TEXTS))[:3] == (TEXTS, [None] * 4, None)
 
 
+@pytest.mark.filterwarnings("ignore:.*was read as windows-1252")
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CSV.encode("cp1252")),
+        ("a.csv", CSV.replace("\n", "\r")),
+        ("a.txt", QUOTED_TSV.replace("\n", "\r\n").encode("utf-16")),
+        ("a.txt", QUOTED_TSV),
+        ("a.json", f"[{','.join(JSONL.splitlines())}]"),
+        ("a.csv", CSV.replace("label\n", "label,note,note\n")),
+        ("a.csv", "\ufeff" + CSV.replace("null", "\ufefftext,label\nnull")),
+    ],
+)
+def test_what_excel_and_other_programs_save_reads_as_the_clean_file(tmp_path, name, content):
+    assert read(tmp_path, name, content)[:3] == (TEXTS, [None] * 4, LABELS)
+
+
+def test_a_workbook_is_read_below_its_title_with_its_numbers_whole(tmp_path):
+    pd.DataFrame({"Text": TEXTS, "Label": [1, 0, 1, 0]}).to_excel(tmp_path / "a.xlsx", startrow=2, index=False)
+    examples = read_examples(tmp_path / "a.xlsx")
+    assert (examples.texts, examples.labels, examples.places[0]) == (TEXTS, list("1010"), "line 4")
+
+
+def test_flags_give_the_format_and_the_columns_by_number(tmp_path):
+    columns = Columns("1", label="2", format="csv", header=False)
+    assert read(tmp_path, "rows", CSV.partition("\n")[2], columns=columns)[:3] == (TEXTS, [None] * 4, LABELS)
+    assert read(tmp_path, "a.txt", "1 star\n2 stars\n", columns=Columns(format="txt")).texts == ["1 star", "2 stars"]
+
+
+def test_true_and_false_are_the_classes_1_and_0_unless_they_are_names():
+    assert match_labels(["True", "FALSE", True], [0, 1], "abc") == [1, 0, 1]
+    assert match_labels(["True", "0"], ["true", "false"], "ab") == [0, 0]
+
+
+@given(
+    texts=st.lists(st.text("ab é,;|\"'\n😀", max_size=12).map("x{}y".format), min_size=1, max_size=5),
+    kind=st.sampled_from([",", ";", "\t", "jsonl", "json", "parquet", "xlsx"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_a_standard_writer_writes_is_read_back(tmp_path, texts, kind, encoding, quoting):
+    frame, written = pd.DataFrame({"text": texts, "label": "two words"}), io.BytesIO()
+    if len(kind) == 1:
+        frame.to_csv(written, sep=kind, index=False, encoding=encoding, quoting=quoting, lineterminator="\r\n")
+    elif kind.startswith("json"):
+        written.write(frame.to_json(orient="records", lines=kind == "jsonl", force_ascii=False).encode(encoding))
+    else:
+        (frame.to_excel if kind == "xlsx" else frame.to_parquet)(written, index=False)
+    assert read(tmp_path, "a." + ("csv" if len(kind) == 1 else kind), written.getvalue()).texts == texts
+
+
 def test_columns_with_other_names(tmp_path):
     examples = read(
         tmp_path, "a.csv", "Premise,hypothesis,gold\na,b,1\nc,,0\n", columns=Columns("premise", "Hypothesis", "gold")
@@ -93,6 +149,20 @@ def test_columns_with_other_names(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2 .* not JSON"),
         ("a.jsonl", '{"text": "a"}\n{"txt": "b"}\n', "line 2 has no 'text'"),
         ("a.jsonl", '{"text": ["a"]}\n', "line 1 holds a list"),
+        (
+            "a.csv",
+            "message,channel\nFine,email\nDull,text\nGood,phone\n",
+            "no column named 'text'; it begins 'message,ch",
+        ),
+        ("a.csv", "A fine play,pos\nDull,neg\n", "--no-header"),
+        ("a.csv", 'text,label\n"Fine play,pos\nDull,neg\nIt was 9",neg\n', "line 2 .* one row or several"),
+        ("a.csv", 'label,text\npos,"Fine play\nneg,It was 9"\n', "line 2 .* one row or several"),
+        ("a.tsv", 'text\r\n"one\ntwo"\r\nthree\r\n', "line 2 .* one row or several"),
+        ("a.csv", "label,text,\npos,Warm soup, cold tea\n", "line 2 .* has 3 cells"),
+        ("a.txt", "0 a dull play\n1 a fine play\n", "seems to hold a label"),
+        ("a.txt", "a dull play\tneg\na fine play\tpos\n", "seems to hold a label or several columns"),
+        ("a.jsonl", '{"text": "a", "label": [1, 0]}\n', "line 1 has a list for its label"),
+        ("a.json", '["a"]', "item 1 .* not a JSON object"),
         ("a.parquet", "text", "cannot read"),
         ("a.xlsx", "text", "cannot read"),
         ("a.doc", "text", "give --format"),

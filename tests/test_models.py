@@ -251,7 +251,7 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
 
 def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(helpers, "SPARE_JUDGE", NAMES["judge"])
-    same_weights = Helpers(FP32, judge=SCORING_JUDGE)[JUDGE].model
+    same_weights = TransformerVictim.load(SCORING_JUDGE, FP32)
     victim, out = (same_weights.model, same_weights.tokenizer), tmp_path / "run.jsonl"
     options = {"out": out, "judge": SCORING_JUDGE, "keep_label": True, "query_budget": 1, "precision": "fp32"}
     clarelib.attack([("A dog ran.", "It moved.")], victim, device="cpu", **options)

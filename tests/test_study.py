@@ -82,7 +82,7 @@ def test_a_smaller_sample_begins_a_larger_one_and_long_rows_are_left_out():
 @pytest.mark.parametrize("name", ["demo", "cpu", "paper"])
 def test_a_profile_loads_and_takes_changes(name):
     assert load_profile(name, n_examples=3, only="mnli,qqp").only == ["mnli", "qqp"]
-    with pytest.raises(ClareError, match="n_examples must be"):
+    with pytest.raises(ClareError, match="n_examples: input should be"):
         load_profile(name, n_examples="three")
 
 
@@ -112,12 +112,12 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
 
 
 def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
+    shutil.copytree(home() / "data/results/cpu/sst2", tmp_path / "data/results/cpu/sst2")
     study = Study("cpu", replay=True, output_dir=str(tmp_path))
-    shutil.copytree(home() / "data/results/cpu/mnli", study.exported / "mnli")
-    assert all(study.run([Plan("mnli")]).values())
-    facts = study.exported / "mnli/victims/victim.json"
-    facts.write_text(facts.read_text().replace(study.victim(VictimPlan("mnli"))["fingerprint"], "another"))
-    assert not any(study.run([Plan("mnli")]).values())
+    assert study.read("sst2", "textfooler")
+    facts = study.exported / "sst2/victims/victim.json"
+    facts.write_text(facts.read_text().replace(study.victim(VictimPlan("sst2"))["fingerprint"], "another"))
+    assert not study.read("sst2", "textfooler")
 
 
 def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_of_the_tables(tmp_path):
@@ -125,9 +125,9 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
     results = run.with_text(datasets.load("demo_topics", "test"))
     assert [result.status for result in results] == [row["status"] for row in run.rows] and run.scores.Mod.count()
 
-    study = Study(replay=True, output_dir=str(tmp_path))
     facts = {"fingerprint": run.manifest["identity"]["victim_fingerprint"]}
     Study(output_dir=str(tmp_path)).measured("demo_topics/victims/victim", lambda: facts)
+    study = Study(replay=True, output_dir=str(tmp_path))
     for revision, shown in [({}, False), ({"revision": 2}, True)]:
         run.manifest["identity"] |= revision
         run.write(study.exported / "demo_topics/textfooler.jsonl")

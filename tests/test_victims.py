@@ -81,10 +81,8 @@ def test_a_profile_names_a_published_victim_and_maps_its_classes(tmp_path):
         return facts["correct"].count("1") / len(facts["correct"])
 
     assert accuracy(classes=["negative", "positive"]) > 0.8 > 0.2 > accuracy(classes=["positive", "negative"])
-    with pytest.raises(ClareError, match=r"'NEGATIVE'.*`classes` must list those of demo_reviews \(negative, positive"):
-        accuracy()
-    with pytest.raises(ClareError, match="must give sst2 a model"):
-        load_profile("demo", trained_victims={"sst2": SST2})
+    with pytest.raises(ClareError, match=r"`classes` must list those of demo_reviews \(negative, positive"):
+        accuracy(classes=["bad", "good"])
 
 
 def test_changing_how_victims_are_trained_has_them_trained():

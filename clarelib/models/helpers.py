@@ -61,7 +61,7 @@ class Helpers:
             return cast(T, chosen)
         for name in (chosen, SPARE_JUDGE):
             model = _load(role, name, self.runner)
-            if not isinstance(model, Judge) or model.model.fingerprint != self.victim_fingerprint:
+            if not isinstance(model, Judge) or model.fingerprint != self.victim_fingerprint:
                 return cast(T, model)
         raise ClareError(f"{chosen} cannot judge attacks on itself; choose another judge")
 

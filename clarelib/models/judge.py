@@ -10,7 +10,8 @@ from torch import Tensor
 
 from clarelib.errors import ClareError
 from clarelib.models import INVALID_FROM
-from clarelib.models.language_model import in_run_precision
+from clarelib.models.hardware import DTYPES
+from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer
@@ -18,6 +19,8 @@ from clarelib.models.victims.transformer import TransformerVictim
 from clarelib.requests import Change, Probabilities, VictimInput, waited
 from clarelib.results import Result
 from clarelib.text import Text, detokenise
+
+_ENTAILMENT = {"entailment": "yes", "neutral": "it is not possible to tell", "contradiction": "no"}
 
 
 class Judge:
@@ -28,7 +31,9 @@ class Judge:
         labels = [str(label).lower() for label in self.model.labels]
         if "contradiction" not in labels:
             raise ClareError(f"{name} cannot be a judge: it has no label named contradiction")
-        self.label = labels.index("contradiction")
+        self.label, self.fingerprint = labels.index("contradiction"), self.model.fingerprint
+        if runner.fast_paths and self.model.model.dtype == torch.float32:
+            multiply_in(self.model.model, torch.float32)
 
     def doubt(self, changes: Sequence[Change]) -> list[float]:
         """From 0 to 1, that each change alters the true label.
@@ -68,14 +73,14 @@ class TaskJudge:
         self.tokenize = Tokenizer(self.tokenizer)
         # T5 overflows in fp16.
         if runner.fast_paths and runner.precision != "fp16":
-            in_run_precision(self.model, runner)
+            multiply_in(self.model, DTYPES[runner.precision])
 
     def opinions(self, questions: Sequence[tuple[VictimInput, tuple[str, ...], str | None]]) -> list[Probabilities]:
         found: dict[object, Probabilities] = {}
         for classes, question in dict.fromkeys(asked[1:] for asked in questions):
             texts = [text for text, *task in questions if task == [classes, question]]
-            options = [str(name).replace("_", " ").lower() for name in classes]
-            prompts = self.tokenize([_prompt(text, options, question) for text in texts])
+            usual, options = _task(classes, not isinstance(texts[0], str))
+            prompts = self.tokenize([_prompt(text, question or usual, options) for text in texts])
             scores = self.runner.run("task judge", partial(self._scores, options), prompts, weight=2)
             found |= {(text, classes, question): row for text, row in zip(texts, scores.tolist(), strict=True)}
         return [found[asked] for asked in questions]
@@ -97,7 +102,22 @@ class TaskJudge:
         return totals.softmax(dim=1)
 
 
-def _prompt(text: VictimInput, options: Sequence[str], question: str | None) -> str:
-    shown = detokenise(text) if isinstance(text, str) else "Text 1: {}\nText 2: {}".format(*map(detokenise, text))
-    default = "Which label best describes this text?" if isinstance(text, str) else "How does text 2 relate to text 1?"
-    return f"{shown}\n\n{question or default}\nOPTIONS:\n" + "\n".join(f"- {option}" for option in options)
+def _task(classes: Sequence[str], is_pair: bool) -> tuple[str, list[str]]:
+    """A question, and an answer for each class. Such a model does better with yes and no than with a task's terms."""
+    names = [name.replace("_", " ").lower() for name in classes]
+    entails = "Does the first entail the second?"
+    if set(names) == set(_ENTAILMENT):
+        return entails, [_ENTAILMENT[name] for name in names]
+    if len(names) == 2 and (name := next((name for name in names if f"not {name}" in names), None)):
+        question = (
+            entails if name == "entailment" else "Do the two say the same thing?" if is_pair else f"Is this {name}?"
+        )
+        return question, ["yes" if own == name else "no" for own in names]
+    return "Which label best describes this text?", names
+
+
+def _prompt(text: VictimInput, question: str, options: Sequence[str]) -> str:
+    shown = (
+        detokenise(text) if isinstance(text, str) else "Sentence 1: {}\nSentence 2: {}".format(*map(detokenise, text))
+    )
+    return f"{shown}\n{question}\nOPTIONS:\n" + "\n".join(f"- {option}" for option in options)

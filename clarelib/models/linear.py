@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from clarelib.models.hardware import DTYPES
 
@@ -57,3 +58,27 @@ class Int8Linear:
             rounded, 1.0, 128, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return products
+
+
+class _Product(nn.Module):
+    """A linear layer that multiplies in another precision, and leaves the rest of its model in fp32."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype, self.weight = dtype, None  # T5 asks a layer for its weight's type
+        self.product = product(
+            weight.detach().to(dtype).contiguous(), None if bias is None else bias.detach().to(dtype)
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.product(inputs.to(self.dtype)).float()
+
+
+def multiply_in(model: nn.Module, dtype: torch.dtype) -> None:
+    """Gives a model of our own the fastest products in this precision."""
+    for place, part in list(model.named_modules()):
+        if isinstance(part, Conv1D | nn.Linear):
+            weight = part.weight if isinstance(part, nn.Linear) else part.weight.T
+            # GPT-2's logits lie near -100, where bf16 is coarse. Centring them changes no probability.
+            centred = weight - weight.mean(dim=0) if place == "lm_head" else weight
+            model.set_submodule(place, _Product(centred, part.bias, dtype))

@@ -20,7 +20,7 @@ from clarelib.study.plans import VictimPlan
 
 TEXTCNN = "textcnn"
 RECIPES = ("victim", "large_victim", "textcnn")
-_CONFIG = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+_CONFIG = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 # papermill's -p gives a list or a mapping as one string.
 _LISTED = BeforeValidator(lambda v: yaml.safe_load(f"[{str(v).strip('[]')}]") if isinstance(v, str | float) else v)

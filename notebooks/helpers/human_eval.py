@@ -67,8 +67,8 @@ def make_items(
     clare: Sequence[Result], textfooler: Sequence[Result], seed: int, folder: Path
 ) -> tuple[list[Item], list[Item]]:
     """The items of both tasks, with what the judges must not see. Forms in `folder` stay; new rows get new forms."""
-    rng, others = random.Random(seed), {result.index: result for result in textfooler if result.edits}
-    both = (one for one in clare if one.edits and one.index in others)
+    rng, others = random.Random(seed), {result.index: result for result in textfooler if result.status == "success"}
+    both = (one for one in clare if one.status == "success" and one.index in others)
     rows = {one.index: {"clare": one, "textfooler": others[one.index]} for one in both}
     items = _handed_out(folder, rows, seed)
     old = {item["row"] for item in items}

@@ -18,7 +18,7 @@ from clarelib.models.runner import Batch, Runner, Tokens
 from clarelib.models.tokenizing import Tokenizer, token_limit
 from clarelib.models.victims.adapters import is_adapter, load_adapter
 from clarelib.models.victims.drafts import Drafter
-from clarelib.models.victims.victim import ROUNDED, Victim, Way
+from clarelib.models.victims.victim import EXACT, ROUNDED, SAME, Victim, Way
 from clarelib.requests import Answers, Probabilities, VictimInput
 
 
@@ -81,8 +81,10 @@ class TransformerVictim(Victim):
             search.append(partial(self._run, lambda batch: head(encoder(batch))))
             exact.insert(0, partial(self._run, lambda batch: model(**batch.for_transformers(tokenizer)).logits))
         super().__init__(name, _labels(config), [*search, partial(self._unpadded, reduced=True)], exact)
-        if runner.precision != "fp32":
-            self.search_tolerance = ROUNDED
+        self.exact_tolerance = EXACT if model.dtype == torch.float32 else SAME
+        self.search_tolerance = self.exact_tolerance if runner.precision == "fp32" else ROUNDED
+        if pipeline:
+            self.exact_ways, self.confirm = [self.one_by_one], self.one_by_one
 
     @classmethod
     def load(cls, name: str, runner: Runner, role: str = "victim") -> "TransformerVictim":

@@ -12,8 +12,8 @@ from clarelib.results import Label
 
 Way = Callable[[Sequence[VictimInput]], Answers[Probabilities]]
 
-# How far a log-probability may move and still be the same answer: in the victim's own precision, and in a lower one.
-SAME, ROUNDED = 0.25, 1.0
+# How far a log-probability may move and be the same answer: in fp32, in a victim's own unknown precision, and in ours.
+EXACT, SAME, ROUNDED = 0.01, 0.25, 1.0
 
 
 def gap(first: Sequence[Probabilities], second: Sequence[Probabilities]) -> float:
@@ -34,7 +34,7 @@ class Victim:
         self.name, self.labels = name, list(labels)  # empty while unknown
         self.search_ways, self.exact_ways = [*search, *exact, self.one_by_one], [*exact, self.one_by_one]
         self.classify, self.confirm = self.search_ways[0], self.exact_ways[0]
-        self.search_tolerance, self.noise = SAME, 0.0
+        self.search_tolerance, self.exact_tolerance, self.noise = SAME, SAME, 0.0
         self.column: int | None = None  # the one output of a multi-label victim that is attacked
         self.outputs = self.labels
 
@@ -71,7 +71,7 @@ class Victim:
             )
 
         self.classify = first_agreeing(self.search_ways, self.search_tolerance)
-        self.confirm = first_agreeing(self.exact_ways, SAME)
+        self.confirm = first_agreeing(self.exact_ways, self.exact_tolerance)
         if self.classify == self.one_by_one:
             warnings.warn(f"{self.name} answers otherwise in a batch, so it gets one text at a time", stacklevel=2)
         return expected

@@ -1,0 +1,173 @@
+"""The report in a real browser, the gate, and one owner's whole round."""
+
+import json
+import shlex
+from functools import partial
+from pathlib import Path
+
+import joblib
+import pandas as pd
+import pytest
+import stubs
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import clarelib
+from clarelib.cli import main
+from clarelib.report import page as report
+from clarelib.study import datasets
+from clarelib.study.folders import home
+
+MARKUP = '</script><script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
+LONG_NAME = "<b>complaint_about_billing_or_refund_requests"
+TEXTS = [MARKUP, "She said “what a film”, twice", "bad film", "!!!", "half \ud83d", "was", "a b c d e f g h i j k"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_stub_helpers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(clarelib, "attack", partial(clarelib.attack, **stubs.options()))
+
+
+def clare(command):
+    return main(shlex.split(command))
+
+
+def run(**options):
+    options |= {"infiller": stubs.Models(["bad"]), "class_names": [LONG_NAME, "yes"], "sim": None, "query_budget": 20}
+    return clarelib.attack(TEXTS, stubs.needs(1), labels=["yes"] * len(TEXTS), out="run.jsonl", **options)
+
+
+def opened(page, flags="--no-judge"):
+    assert clare(f"report run.jsonl --out report.html {flags}") == 0
+    page.goto(Path("report.html").resolve().as_uri())
+    return page.locator("#rows article")
+
+
+def test_the_report_opens_with_a_sentence_and_shows_markup_as_text(page):
+    run()
+    rows = opened(page, "")
+    assert "2 of the 5 rows" in page.inner_text("#lead") and "Another 3 were not" in page.inner_text("#lead")
+    tiles = page.locator(".tiles div").all_inner_texts()
+    assert ["5 of 6" in tiles[0], "0% to 50%" in tiles[1], "2 of 5" in tiles[2], "of 5" in tiles[3]] == [True] * 4
+    assert "<b>complaint" in page.inner_text("#flips") and "bad" in page.inner_text("#words")
+    assert page.locator("#best article").count() == 2 and not page.locator("#unfinished").count()
+    assert rows.count() == 7 and 'onerror="alert(2)">' in page.inner_text("#rows")
+    page.select_option("#outcome", "inconclusive")
+    assert rows.count() == 3 and all("yes" in text for text in rows.all_inner_texts())
+
+
+def test_search_finds_either_text_whatever_its_spaces_and_quotes_and_a_rows_number(page):
+    results, rows = run(), opened(page)
+    for typed in (results[1].text, results[1].adversarial, '  "said  \'what a" ', "row 1"):
+        page.fill("#search", typed)
+        assert "row 1 " in rows.first.inner_text() and (rows.count() == 1 or typed == "row 1")
+    page.fill("#search", "!!!")
+    assert rows.count() == 1
+
+
+def test_rows_sort_and_agree_with_the_filters_after_back_and_fit_a_phone(page):
+    run()
+    page.set_viewport_size({"width": 390, "height": 800})
+    rows = opened(page)
+    assert page.locator(".tiles div").count() == 3 and page.evaluate("document.documentElement.scrollWidth") == 390
+    assert rows.first.locator("p").bounding_box()["width"] > 300
+    page.select_option("#order", "index")
+    assert [text.split("row ")[1][0] for text in rows.all_inner_texts()] == list("0123456")
+    page.select_option("#outcome", "broken")
+    page.goto("about:blank")
+    page.go_back()
+    assert rows.count() == (2 if page.input_value("#outcome") else 7)
+
+
+def test_an_unfinished_run_and_a_page_that_lists_only_some_rows_say_so(page, monkeypatch):
+    run()
+    Path("run.jsonl").write_text("".join(Path("run.jsonl").read_text().splitlines(keepends=True)[:4]))
+    monkeypatch.setattr(report, "MAX_ROWS", 3)
+    assert opened(page).count() == 3
+    assert "4 of its 7 rows" in page.inner_text("#unfinished") and "lists 3 of the 4 rows" in page.inner_text("body")
+
+
+def test_a_studys_export_is_called_what_it_is(capsys):
+    assert clare(f"report {home() / 'data/examples/clare.jsonl'} --out report.html") == 1
+    assert "is a study's export" in capsys.readouterr().err
+
+
+def needs_one(texts):
+    return stubs.needs(1)(texts)
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "code"),
+    [
+        ("a film\nred\n", "--fail-above 100", 0),
+        ("a film\nred\n", "--fail-above 20", 3),
+        ("a film\nred\n", "--fail-above 20 --banned bad", 0),
+        ("a film\nred\n", "--fail-above 20 --banned bad --query-budget 2", 3),
+        ("Суп был холодный.\n", "--fail-above 20", 3),
+        ("a film\nred\n", "", 0),
+    ],
+)
+def test_the_gate_fails_if_the_a_rate_is_or_could_be_over_the_limit(rows, flags, code):
+    Path("rows.txt").write_text(rows, encoding="utf-8")
+    assert clare(f"attack rows.txt --victim test_report:needs_one --out run.jsonl --set sim=None {flags}") == code
+
+
+def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page, capsys):
+    def train(name, rows):
+        joblib.dump(make_pipeline(TfidfVectorizer(), LogisticRegression(C=100)).fit(rows.text, rows.label), name)
+
+    rows = datasets.load("demo_reviews", "train")
+    rows.head(20).to_csv("rows.csv", index=False)
+    train("old.joblib", rows)
+    attack = "attack rows.csv --allow-pickle --max-edits 3 --set sim=None"
+    assert clare(f"{attack} --victim old.joblib --out run.jsonl --fail-above 5") == 3
+
+    cards = opened(page)
+    for number, mark in enumerate(["Accept", "Reject", "Accept", "Accept"]):
+        cards.nth(number).get_by_text(mark, exact=True).click()
+    page.reload()
+    assert "3 accepted and 1 rejected" in page.inner_text("#marked")
+    for button in ("#save", "#export"):
+        with page.expect_download() as download:
+            page.click(button)
+        download.value.save_as(download.value.suggested_filename)
+    page.evaluate("localStorage.clear()"), page.reload()
+    assert "0 accepted" in page.inner_text("#marked")
+    page.set_input_files("#load", "run.marks.json")
+    page.wait_for_selector("text=3 accepted and 1 rejected")
+
+    assert clare("export run.jsonl --accepted run.marks.json --out extra.jsonl") == 0
+    extra, from_browser = (
+        list(map(json.loads, Path(n).read_text().splitlines())) for n in ("extra.jsonl", "run.accepted.jsonl")
+    )
+    assert extra == from_browser and len(extra) == 3
+
+    retest = "retest run.jsonl --accepted run.marks.json --allow-pickle --fail-above 0"
+    train("new.joblib", pd.concat([rows, pd.DataFrame(extra * 3)]))
+    assert clare(f"{retest} --victim old.joblib --out same.jsonl") == 3
+    assert clare(f"{retest} --victim new.joblib --out mended.jsonl") == 0
+    assert [result.outcome for result in clarelib.read_results("mended.jsonl")] == ["held"] * 3
+
+    capsys.readouterr()
+    assert clare("compare run.jsonl mended.jsonl") == 0
+    assert "broken → held: 3" in capsys.readouterr().out
+
+
+def test_compare_gives_a_paired_interval_and_fails_only_a_sure_rise(capsys):
+    texts, options = (
+        [f"red film {n}" for n in range(12)],
+        {"infiller": stubs.Models(["bad"]), "sim": None, "max_edits": 1},
+    )
+    clarelib.attack(texts, stubs.needs(2), labels=[1] * 12, out="strong.jsonl", **options)
+    clarelib.attack(texts, stubs.needs(1), labels=[1] * 12, out="weak.jsonl", **options)
+    assert clare("compare strong.jsonl weak.jsonl --fail-above 0") == 3
+    assert "0.0% → 100.0% of 12 rows, a change of 100.0 [" in capsys.readouterr().out
+    assert clare("compare weak.jsonl strong.jsonl --fail-above 0") == 0
+
+    with pytest.warns(UserWarning, match="chance"):
+        clarelib.attack(texts, lambda asked: [[0.9, 0.1]] * len(asked), labels=[1] * 12, out="useless.jsonl", **options)
+    assert clare("compare strong.jsonl useless.jsonl --fail-above 0") == 3, "being wrong from the start is no defence"
+    clarelib.attack(texts[::-1], stubs.needs(1), out="other.jsonl", **options)
+    assert clare("compare strong.jsonl other.jsonl") == 1 and "row 0 differs" in capsys.readouterr().err
