@@ -99,7 +99,8 @@ def test_a_pipeline_is_attacked_by_its_own_answers_or_refused():
 @pytest.mark.parametrize("threshold", [0.25, 0.75])
 def test_success_means_that_an_estimators_own_predict_changed(threshold):
     model = make_pipeline(TfidfVectorizer(), FixedThresholdClassifier(LogisticRegression(C=30), threshold=threshold))
-    results = attack(model.fit(REVIEWS.text, REVIEWS.label), REVIEWS.text[:12])
+    words = model.fit(REVIEWS.text, REVIEWS.label)[0].get_feature_names_out()[model[1].estimator_.coef_[0].argsort()]
+    results = attack(model, REVIEWS.text[:12], infiller=stubs.Models([*words[:3], *words[-3:]]))
     broken = [result for result in results if result.edits]
     assert broken and all(model.predict([one.adversarial]) != model.predict([one.text]) for one in broken)
     assert [result.label for result in results] == list(model.predict(REVIEWS.text[:12]))

@@ -19,15 +19,14 @@ class Service(NamedTuple):
     cache: Cache
 
     def launch(self, items: Sequence[Hashable]) -> Callable[[], list[object]]:
-        known = dict(zip(items, map(self.cache.get, items), strict=True))
-        missing = [item for item, answer in known.items() if answer is None]
+        known = list(map(self.cache.get, items))
+        missing = list(dict.fromkeys(item for item, answer in zip(items, known, strict=True) if answer is None))
         pending = self.model(missing) if missing else []
 
         def collect() -> list[object]:
             fresh = dict(zip(missing, waited(pending), strict=True))
             self.cache.update(fresh)
-            known.update(fresh)
-            return list(map(known.__getitem__, items))
+            return list(map(fresh.get, items, known))
 
         return collect
 

@@ -127,7 +127,7 @@ class Runner:
     @torch.inference_mode()
     def run(self, name: str, forward: Callable[[Batch], Tensor], rows: Sequence[Tokens], weight: int = 1) -> Tensor:
         """One output for each input. A model whose tokens take `weight` times the memory gets smaller batches."""
-        unique = sorted(dict.fromkeys(rows), key=lambda row: -len(row.ids))
+        unique = sorted(dict.fromkeys(rows), key=lambda row: len(row[0]), reverse=True)
         outputs, done = [], 0
         while done < len(unique):
             part = unique[done : done + max(1, self.token_budget // weight // len(unique[done].ids))]

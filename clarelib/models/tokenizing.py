@@ -3,7 +3,8 @@
 import copy
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import compress, count
 from operator import ne
 from typing import cast
@@ -38,26 +39,6 @@ class _Words(dict[str, str]):
         return ids
 
 
-class _Frame:
-    """The ids on either side of the word in which the latest two texts differed. The next most often differs there."""
-
-    def __init__(self, first: _Words, later: _Words) -> None:
-        self.first, self.later, self.words = first, later, list[str]()
-        self.left = self.right = self.left_ids = self.right_ids = ""
-
-    def ids(self, text: str) -> str:
-        rest = text.removeprefix(self.left)
-        word = rest.removesuffix(self.right)
-        if len(self.left) + len(word) + len(self.right) == len(text) and " " not in word:
-            return f"{self.left_ids}{(self.later if self.left else self.first)[word]}{self.right_ids}"
-        words = text.split(" ")
-        ids = [self.first[words[0]], *map(self.later.__getitem__, words[1:])]
-        place, self.words = next(compress(count(), map(ne, words, self.words)), 0), words
-        self.left, self.right = " ".join([*words[:place], ""]), " ".join(["", *words[place + 1 :]])
-        self.left_ids, self.right_ids = "".join(ids[:place]), "".join(ids[place + 1 :])
-        return "".join(ids)
-
-
 class _Splicer:
     """For the tokenizers of BERT, RoBERTa and GPT-2, in which no token reaches over a space."""
 
@@ -82,22 +63,44 @@ class _Splicer:
             return None
         return cls(backend, special_tokens, byte_level)
 
-    def tokens(self, texts: Sequence[VictimInput], has_types: bool) -> list[Tokens | None]:
-        """None for a text that cannot be spliced."""
-        first, second = _Frame(self.first, self.later).ids, _Frame(self.first, self.later).ids
-        (opening, closing), (before, between, after) = self.single_parts, self.pair_parts
-        rows: list[Tokens | None] = []
+    def _ids(self, texts: Iterable[str], opening: str, closing: str) -> list[str | None]:
+        """None for a text that cannot be spliced. A text most often differs from the last in the word that it did."""
+        rows, words, known = list[str | None](), list[str](), self.first
+        left, right, left_ids, right_ids, start, end = "", "", opening, closing, 0, 0
         for text in texts:
             try:
-                if isinstance(text, str):
-                    rows.append(Tokens(f"{opening}{first(text)}{closing}"))
-                else:
-                    ids = first(text[0])
-                    size = self.first_type + len(ids) if has_types and self.two_types else None
-                    rows.append(Tokens(f"{before}{ids}{between}{second(text[1])}{after}", size))
+                word = text[start : end or None]
+                if " " not in word and text == f"{left}{word}{right}":
+                    rows.append(f"{left_ids}{known[word]}{right_ids}")
+                    continue
+                last, words = words, text.split(" ")
+                ids = [self.first[words[0]], *map(self.later.__getitem__, words[1:])]
             except _NotSplicable:
                 rows.append(None)
+                continue
+            place = next(compress(count(), map(ne, words, last)), 0)
+            left, right = " ".join([*words[:place], ""]), " ".join(["", *words[place + 1 :]])
+            left_ids, right_ids = opening + "".join(ids[:place]), "".join(ids[place + 1 :]) + closing
+            start, end, known = len(left), -len(right), self.later if place else self.first
+            rows.append(f"{left_ids}{ids[place]}{right_ids}")
         return rows
+
+    def tokens(self, texts: Sequence[VictimInput], has_types: bool, limit: float) -> list[Tokens | None]:
+        """None for a text that cannot be spliced, or that must be truncated."""
+        # Tokens' own constructor would take as long as the splicing.
+        make, (before, between, after) = partial(tuple.__new__, Tokens), self.pair_parts
+        singles = self._ids([text for text in texts if isinstance(text, str)], *self.single_parts)
+        rows = [None if ids is None or len(ids) >= limit else make((ids, None, 0)) for ids in singles]
+        if len(rows) == len(texts):
+            return rows
+        firsts, seconds = zip(*(text for text in texts if not isinstance(text, str)), strict=True)
+        pairs, others = list[Tokens | None](), len(before) + len(between) - self.first_type
+        for first, second in zip(self._ids(firsts, before, between), self._ids(seconds, "", after), strict=True):
+            fits = first is not None and second is not None and len(first) + len(second) < limit
+            size = len(first or "") - others if has_types and self.two_types else None
+            pairs.append(make((f"{first}{second}", size, 0)) if fits else None)
+        found = iter(pairs), iter(rows)
+        return [next(found[isinstance(text, str)]) for text in texts]
 
 
 class Tokenizer:
@@ -119,12 +122,8 @@ class Tokenizer:
             return [self._slowly(text) for text in texts]
         if self.splicer is None:
             return self._whole(list(texts))
-        # Truncating is left to the tokenizer.
-        spliced, limit = self.splicer.tokens(texts, self.has_types), self.limit or math.inf
-        return [
-            tokens if tokens and len(tokens.ids) < limit else self._whole([text])[0]
-            for text, tokens in zip(texts, spliced, strict=True)
-        ]
+        spliced = self.splicer.tokens(texts, self.has_types, self.limit or math.inf)
+        return [tokens or self._whole([text])[0] for text, tokens in zip(texts, spliced, strict=True)]
 
     def _whole(self, texts: list[VictimInput]) -> list[Tokens]:
         encodings = self.backend.encode_batch_fast(texts, add_special_tokens=not self.plain_text)

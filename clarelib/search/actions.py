@@ -32,7 +32,13 @@ class Mask(NamedTuple):
         return {self.position, self.position + (self.kind == "merge")}
 
     def filled(self, word: str) -> Edit:
-        return Edit(self.kind, self.start, self.end, " " + word if self.kind == "insert" else word)
+        return self.each_filled([word])[0]
+
+    def each_filled(self, words: Iterable[str]) -> list[Edit]:
+        kind, _, start, end = self
+        space = " " * (kind == "insert")
+        # Edit's own constructor is three times as slow, and a row has thousands.
+        return [tuple.__new__(Edit, (kind, start, end, space + word)) for word in words]
 
     def context(self, original: str, made: Sequence[Edit] = ()) -> tuple[str, str]:
         """The text to the left and to the right of the mask."""
@@ -73,7 +79,7 @@ def fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) 
         limits = (settings.k(mask.kind) for mask in places)
         proposed = [[word for word, p in words if p > k] for words, k in zip(predictions, limits, strict=True)]
     return [
-        list(map(mask.filled, target.writable(words, left, original[mask.start : mask.end], right)))
+        mask.each_filled(target.writable(words, left, original[mask.start : mask.end], right))
         for mask, words, (left, right) in zip(places, proposed, contexts, strict=True)
     ]
 

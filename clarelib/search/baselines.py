@@ -50,7 +50,7 @@ def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit
     old = target.text.words[mask.position]
     left, right = mask.context(target.text.string)
     cased = dict.fromkeys(english.cased_like(old, word) for word in words)
-    return list(map(mask.filled, target.writable(cased, left, old, right)))
+    return mask.each_filled(target.writable(cased, left, old, right))
 
 
 def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:

@@ -68,7 +68,8 @@ class Lab:
 
     def _named(self, victim: VictimPlan) -> Trained | None:
         """The profile's entry for a victim that is already trained."""
-        return self.profile.trained_victims.get(victim.dataset) if victim == VictimPlan(victim.dataset) else None
+        named = {"victim": self.profile.trained_victims, "large_victim": self.profile.trained_large_victims}
+        return named.get(victim.model, {}).get(victim.dataset) if victim.share is None else None
 
     def model(self, victim: VictimPlan) -> str:
         """Its name on the hub, or its folder. It is trained if need be."""

@@ -87,6 +87,7 @@ class Profile(pydantic.BaseModel):
     )
     n_augmented: PositiveInt | None = _key("the training rows that Table 8 calls all the data")
     trained_victims: Annotated[dict[str, Trained], _MAPPED] = _key("by data set: a model, and perhaps its classes", {})
+    trained_large_victims: Annotated[dict[str, Trained], _MAPPED] = _key("the same for large_victim", {})
     victim: Mapping = _key("how any other is trained: base, epochs, learning_rate, lora_rank")
     victim_changes: Annotated[dict[str, Json], _MAPPED] = _key("by data set: changes to that recipe")
     retrained_changes: Mapping = _key("changes to it for the victims of Table 8")
@@ -155,7 +156,8 @@ class Profile(pydantic.BaseModel):
         return Recipe(**values)
 
 
-_BY_DATASET = ("focus", "only", "split", "n_train", "trained_victims", "victim_changes")
+_BY_DATASET = ("focus", "only", "split", "n_train", "trained_victims", "trained_large_victims", "victim_changes")
+_TRAINED_BY = {"trained_victims": ("victim", "victim_changes"), "trained_large_victims": ("large_victim",)}
 FIELDS = list(Profile.model_fields)
 
 
@@ -185,9 +187,9 @@ def profile_path(name: str) -> Path:
 def changed(values: Json, changes: Json) -> Json:
     """A recipe with no base changes the one before. Whoever changes how victims are trained wants them trained."""
     check_names(changes, FIELDS)
-    merged: Json = values | (
-        {"trained_victims": {}} if changes.keys() & {"victim", "victim_changes", "n_train"} else {}
-    )
+    merged: Json = values | {
+        key: Json() for key, recipe in _TRAINED_BY.items() if changes.keys() & {*recipe, "n_train"}
+    }
     for key, value in changes.items():
         value = yaml.safe_load(value) if isinstance(value, str) and key in RECIPES else value
         if key in RECIPES and isinstance(value, dict) and "base" not in value:

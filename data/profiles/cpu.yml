@@ -32,8 +32,10 @@ trained_victims:
   sst2: {model: distilbert/distilbert-base-uncased-finetuned-sst-2-english, classes: [negative, positive]}
   mnli: {model: cross-encoder/nli-MiniLM2-L6-H768}
   qnli: {model: cross-encoder/qnli-distilroberta-base, classes: [not_entailment, entailment]}
+trained_large_victims:
+  ag_news: {model: data/victims/ag_news-bert-base}
 
-# How the adapters in data/victims were trained, on all the rows.
+# How the adapters in data/victims were trained.
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-3, lora_rank: 16}
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
@@ -56,7 +58,7 @@ sweep: [0.3, 0.5, 0.7, 0.8, 0.9]  # 0.5 is TextFooler's own
 # A case has a dataset. It may have words: [least, most]; peers: false, to time only clare; and any other key above.
 speed_cases:
   SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}
-  AG News, DistilBERT: &briefly_trained
+  AG News, DistilBERT:
     dataset: ag_news
     words: [40, 60]
     trained_victims: {}
@@ -64,6 +66,7 @@ speed_cases:
     n_validation: 50
     victim: {base: distilbert/distilbert-base-uncased, epochs: 1, learning_rate: 1.0e-3, batch_size: 8, lora_rank: 8}
   AG News, BERT-base:
-    <<: *briefly_trained
+    dataset: ag_news
+    words: [40, 60]
     peers: false
-    victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 1.0e-3, batch_size: 8, lora_rank: 8}
+    trained_victims: {ag_news: {model: data/victims/ag_news-bert-base}}
