@@ -97,12 +97,13 @@ def is_known_word(word: str) -> bool:
 
 
 @lru_cache(maxsize=2**16)
-def is_plain_word(word: str) -> bool:
-    """A word of the dictionary, and no name, number, foreign word or stray letters."""
+def plain_tag(word: str) -> str | None:
+    """The word's usual tag, with its number and tense; None for a name, a number, a foreign word or stray letters."""
     from textblob.en import lexicon
 
     tag, is_short = lexicon.get(word.lower(), "NNP"), len(word) < 3 and word.lower() != "go"
-    return is_stop_word(word) or not (is_short or not word.isalpha() or tag in ("NNP", "NNPS", "CD", "FW", "SYM"))
+    is_odd = is_short or not word.isalpha() or tag in ("NNP", "NNPS", "CD", "FW", "SYM")
+    return None if is_odd and not is_stop_word(word) else str(tag)
 
 
 def article(word: str) -> str:

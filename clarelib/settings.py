@@ -132,10 +132,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Ours, for successes that a person would accept. It goes on top of a data set's preset.
 NATURAL = {
+    "actions": ("replace", "insert"),
+    "k_replace": 1e-3,
+    "k_insert": 1e-3,
     "careful_words": True,
-    "max_loss_rise": 0.3,
+    "keep_label": True,
+    "max_loss_rise": 0.75,
     "max_task_doubt": 0.1,
-    "max_edits": 3,
+    "max_edits": 4,
     "undo": True,
     "protect_negations": True,
     "add_negations": False,

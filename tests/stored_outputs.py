@@ -1,33 +1,72 @@
-"""The outputs stored in the notebooks are a replay of the cpu profile's records. Running this stores them again."""
+"""Stores again what is written from the records: the notebooks' outputs and parameters, and the docs' tables.
+
+Give the beginnings of notebooks' names to run only those. The outputs are a replay of the cpu profile.
+"""
 
 import json
 import os
-import shutil
+import re
 import sys
-import tempfile
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 from nbclient import NotebookClient
+
+from clarelib.study.profiles import Profile
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+_BLOCK = re.compile(
+    r"(<!-- figures/cpu/(\w+)\.csv(?:: ([^;>]+))?(?:; where ([^>]+))? -->\n).*?(<!-- end -->)", re.DOTALL
+)
 
 
-def replay_environment(folder):
-    shutil.copytree(ROOT / "data/results/cpu", Path(folder) / "data/results/cpu")
-    parameters = json.dumps({"profile": "cpu", "replay": True, "output_dir": str(folder)})
-    return {"CLARE_PARAMETERS": parameters, "PATH": str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]}
+def parameters_cell():
+    """Every key of a profile, in the one form from which papermill reads types and help."""
+    lines = [
+        "# Parameters: open this cell to choose a profile. A value of ... is left to the profile.",
+        'profile: str = "demo"  # demo, cpu, paper or a YAML file',
+        "replay: bool = False  # only rebuild tables and figures from the exported records",
+        "output_dir: str = ...  # where runs, records and figures go",
+    ]
+    for name, field in Profile.model_fields.items():
+        kind = re.search(r"\b(list|dict|int|bool|str|Literal)\b", str(field.annotation))[1].replace("Literal", "str")
+        lines.append(f"{name}: {kind} = ...  # {field.description}")
+    return "\n".join(lines)
+
+
+def with_tables(page):
+    """A marked block gets the table's named columns, of the lines that were run."""
+
+    def block(match):
+        opening, name, columns, condition, closing = match.groups()
+        table = pd.read_csv(ROOT / f"figures/cpu/{name}.csv", dtype=str, keep_default_na=False)
+        table = table[~table.eq("not run").any(axis=1)].query(condition or "index == index")
+        table = table[columns.split(", ")] if columns else table.drop(columns="Note")
+        lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+        return opening + "".join(f"| {' | '.join(line)} |\n" for line in lines) + closing
+
+    return _BLOCK.sub(block, page)
+
+
+def replay_environment(folder=None):
+    parameters = {"profile": "cpu", "replay": True} | ({"output_dir": str(folder)} if folder else {})
+    path = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
+    return {"CLARE_PARAMETERS": json.dumps(parameters), "PATH": path}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ |= replay_environment(folder)
-        for path in NOTEBOOKS:
-            if path.name.startswith(tuple(sys.argv[1:]) or ""):
-                notebook = nbformat.read(path, as_version=4)
-                NotebookClient(notebook, record_timing=False, store_widget_state=False).execute(cwd=path.parent)
-                for cell in notebook.cells:
-                    if "nbval-ignore-output" in cell.metadata.get("tags", []):
-                        cell.outputs = []
-                nbformat.write(notebook, path)
+    os.environ |= replay_environment()
+    for path in NOTEBOOKS:
+        if path.name.startswith(tuple(sys.argv[1:]) or ""):
+            notebook = nbformat.read(path, as_version=4)
+            for cell in notebook.cells:
+                if "parameters" in cell.metadata.get("tags", []) and path != NOTEBOOKS[0]:
+                    cell.source = parameters_cell()
+            options = {"record_timing": False, "store_widget_state": False, "skip_cells_with_tag": "none"}
+            NotebookClient(notebook, **options).execute(cwd=path.parent)
+            nbformat.write(notebook, path)
+    for path in DOCS:
+        path.write_text(with_tables(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,6 +1,5 @@
 """A study's victims: trained, published, or committed as adapters."""
 
-import json
 import shutil
 
 import pandas as pd
@@ -93,7 +92,7 @@ def test_changing_how_victims_are_trained_has_them_trained():
 @torch.no_grad()
 def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_peft(dataset):
     folder, profile = ADAPTERS / dataset, load_profile("cpu")
-    victim, facts = load_victim(folder, FP32), json.loads((ADAPTERS / f"{dataset}.json").read_bytes())["value"]
+    victim, facts = load_victim(folder, FP32), Study("cpu", replay=True).victim(VictimPlan(dataset))
     assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
     assert (victim.fingerprint, victim.labels) == (facts["fingerprint"], list(datasets.SOURCES[dataset].labels))
     assert (profile.victim | profile.victim_changes.get(dataset, {})).items() <= facts["recipe"].items()

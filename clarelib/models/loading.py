@@ -4,15 +4,17 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+import huggingface_hub.utils
 import torch
 import transformers
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError, one_line
 
-# Load reports and progress bars differ between a cold cache and a warm one, and would end up in notebook outputs.
+# Only a download shows its progress; reports of loading would end up in every notebook's outputs.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+huggingface_hub.utils.enable_progress_bars()
 # Of a hub model with only pytorch_model.bin, transformers would ask an outside service for a converted copy.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 

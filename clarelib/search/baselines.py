@@ -53,7 +53,7 @@ def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit
     return mask.each_filled(target.writable(cased, left, old, right))
 
 
-def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
+def synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     """Neighbours of the same part of speech, nouns and verbs counting as one; the most similar first."""
     words, position = target.text.words, mask.position
     before, after = words[max(0, position - TAGGING_CONTEXT) : position], words[position + 1 :][:TAGGING_CONTEXT]
@@ -72,8 +72,8 @@ def _synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     return [edit for _, edit in sorted(zip((-cosine for cosine in cosines), edits, strict=True))]
 
 
-def _fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
-    edits = yield from _synonyms(target, mask)
+def fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    edits = yield from synonyms(target, mask)
     if len(edits) < 2:
         return edits
     losses = yield from Loss([edited for _, edited in target.windows(mask.position, edits)])
@@ -81,7 +81,7 @@ def _fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     return [edit for edit in edits if any(edit == kept for _, kept in best)]
 
 
-def _bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
+def bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
     left, right = mask.context(target.text.string)
     [words] = yield from Substitute([(left, target.text.words[mask.position], right, target.settings.top_k)])
     edits = _replacements(target, mask, [word for word in words if not english.is_stop_word(word)])
@@ -90,12 +90,12 @@ def _bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
 
 
 def textfooler(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, _synonyms)
+    return _replace_greedily(target, synonyms)
 
 
 def textfooler_lm(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, _fluent_synonyms)
+    return _replace_greedily(target, fluent_synonyms)
 
 
 def bert_attack(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, _bert_predictions, BERT_ATTACK_MAX_MODIFIED)
+    return _replace_greedily(target, bert_predictions, BERT_ATTACK_MAX_MODIFIED)

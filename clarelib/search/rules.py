@@ -14,6 +14,7 @@ from clarelib.settings import Settings
 from clarelib.text import Edit, Text, apply, in_order, words_modified
 
 ARTICLES = ("a", "an")
+MODIFIES = {"JJ": ("NN", "JJ"), "RB": ("VB", "JJ")}  # the tags before which an adjective or an adverb may stand
 
 
 class Rules:
@@ -55,7 +56,7 @@ class Rules:
         """A name or a number, as far as spelling shows."""
         word = self.text.words[position]
         is_name = word != "I" and word != word.lower() and not self.text.begins_sentence(position)
-        return self.text.is_lexical(position) and (is_name or not english.is_plain_word(word))
+        return self.text.is_lexical(position) and (is_name or not english.plain_tag(word))
 
     def is_guarded(self, position: int) -> bool:
         word = self.text.words[position]
@@ -99,10 +100,15 @@ class Rules:
         before, after = ("", *left.lower().split())[-1], (*right.lower().split(), "")[0]
         others = set(map(english.normal, self.text.words)) - english.STOP_WORDS - set(old.lower().split())
         capital = old[:1].isupper() or (before.endswith((".", "!", "?")) and right.lstrip()[:1].isupper())
+        # A word takes the place of one of its own kind, and only a modifier can be added without mending the rest.
+        tags = {english.plain_tag(word) for word in old.split()} - {None}
+        if not old:
+            following = english.plain_tag(after.rstrip(".,;:!?")) or ""
+            tags = {tag for tag, heads in MODIFIES.items() if following.startswith(heads)}
         return [
             word
             for word in words
-            if english.is_plain_word(word)
+            if english.plain_tag(word) in tags
             and word == (word.capitalize() if capital else word.lower())
             and word.lower() not in others | {before, after}
             and (before not in ARTICLES or before == english.article(word))

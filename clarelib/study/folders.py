@@ -13,7 +13,8 @@ from clarelib.study.plans import file_name
 # These say where or what to compute now, and change no result.
 PLUMBING = {"only", "device", "workers", "ray_address", "textattack_python"}
 # A smaller sample begins a larger one, so these only extend or shorten a job.
-SAMPLE_SIZES = {f"n_{name}" for name in "examples further released exact ablation costly retrained speed".split()}  # noqa: SIM905
+SAMPLE_SIZES = {"n_examples", "n_further", "n_released", "n_beyond", "n_exact", "n_ablation", "n_costly"}
+SAMPLE_SIZES |= {"n_natural", "n_retrained", "n_speed"}
 
 
 def _is_project(folder: Path) -> bool:

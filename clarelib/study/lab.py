@@ -104,6 +104,9 @@ class Lab:
     def device(self) -> torch.device:
         return hardware.best_device(self.profile.device)
 
+    def reduced_precision(self) -> str:
+        return hardware.reduced_precision(self.device())
+
     def settings(self, plan: Plan) -> Settings:
         profile = self.profile
         draft = profile.draft and METHODS[plan.method].drafts and profile.recipe(plan.victim).base != TEXTCNN

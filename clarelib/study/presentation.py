@@ -23,8 +23,6 @@ _LATEX = str.maketrans(
         **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "*": "{*}", "\xa0": "~"},
     }
 )
-_METHODS = ("clare", "clare-released", "clare-frugal", "textfooler", "textfooler-lm", "bert-attack")
-COLOURS = dict(zip(_METHODS, ("#0173b2", "#56b4e9", "#029e73", "#de8f05", "#ca9161", "#cc78bc"), strict=True))
 
 
 def latex(value: object) -> str:
@@ -41,7 +39,9 @@ class Table:
         return f"{self.title}\n{self.frame.to_string(index=False)}\n{self.note}"
 
     def _repr_html_(self) -> str:
-        table = self.frame.to_html(index=False, border=0)
+        # Left to itself, JupyterLab sets every cell to the right and breaks an interval in the middle.
+        frame = self.frame.map(lambda cell: _INTERVAL.sub("\xa0", str(cell)))
+        table = re.sub("<(t[dh])>", r'<\1 style="text-align:left">', frame.to_html(index=False, border=0))
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>{table}'
             f"<small>{html.escape(self.note)}</small></div>"

@@ -73,8 +73,10 @@ class Profile(pydantic.BaseModel):
     seed: NonNegativeInt = _key("of the sample, the searches and the victims")
     victim_seed: NonNegativeInt | None = _key("of the victims alone, if it is another", None)
     n_examples: PositiveInt = _key("rows sampled from a data set; no attack has more")
-    n_further: PositiveInt | None = _key("rows in Table 10", None)
-    n_released: PositiveInt | None = _key("rows for clare-released, and for 07_beyond's own runs", None)
+    n_further: PositiveInt | None = _key("rows from a data set that is only in extra_datasets", None)
+    n_released: PositiveInt | None = _key("rows for clare-released", None)
+    n_beyond: PositiveInt | None = _key("rows in 07_beyond's other runs", None)
+    n_natural: Annotated[dict[str, PositiveInt], _MAPPED] = _key("by data set: rows for the natural preset", {})
     n_exact: PositiveInt | None = _key("rows that a drafted clare also attacks exactly", None)
     n_ablation: PositiveInt = _key("rows in the ablations and in Figure 2")
     n_costly: PositiveInt = _key("rows in the two dearest ablations, and against large_victim")
@@ -156,7 +158,16 @@ class Profile(pydantic.BaseModel):
         return Recipe(**values)
 
 
-_BY_DATASET = ("focus", "only", "split", "n_train", "trained_victims", "trained_large_victims", "victim_changes")
+_BY_DATASET = (
+    "focus",
+    "only",
+    "split",
+    "n_train",
+    "n_natural",
+    "trained_victims",
+    "trained_large_victims",
+    "victim_changes",
+)
 _TRAINED_BY = {"trained_victims": ("victim", "victim_changes"), "trained_large_victims": ("large_victim",)}
 FIELDS = list(Profile.model_fields)
 

@@ -98,8 +98,11 @@ class Study:
 
     def rows(self, dataset: str, size: int | None = None) -> pd.DataFrame:
         """The seeded held-out rows that are attacked."""
-        size = min(size or self.profile.n_examples, self.profile.n_examples)
-        return datasets.sample(self.data(dataset), size, self.profile.seed)
+        profile = self.profile
+        further = profile.n_further if dataset in set(profile.extra_datasets) - set(profile.main_datasets) else None
+        return datasets.sample(
+            self.data(dataset), min(size or further or profile.n_examples, profile.n_examples), profile.seed
+        )
 
     def measured(self, name: str, compute: Callable[[], object] | None = None, key: object = None) -> Any:
         """An exported measurement, or None. It is computed when there is none with this key."""
@@ -133,6 +136,13 @@ class Study:
                     earlier = Run.read(path)
                 self.lab.run(plan, self.rows(plan.dataset, plan.size), grammar, earlier).write(path)
         return {(plan.dataset, plan.title): self.read(plan.dataset, plan.title) for plan in plans}
+
+    def exact(self, dataset: str) -> Plan:
+        """`clare` without drafts. In a profile that drafts, that is a run of its own, on fewer rows."""
+        if not self.profile.draft:
+            return Plan(dataset)
+        size = None if dataset in self.profile.draft_datasets else self.profile.n_exact
+        return Plan(dataset, name="clare, exact", settings={"draft": False}, size=size)
 
     def read(self, dataset: str, title: str) -> Run | None:
         """None also if its victim has been trained anew or its method corrected, so that no table mixes old and new."""

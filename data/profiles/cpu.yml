@@ -2,7 +2,7 @@
 
 main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
-beyond_datasets: [ag_news, yelp, mnli]
+beyond_datasets: [sst2, ag_news, mnli]
 focus: ag_news
 precision_dataset: qqp
 draft_datasets: [sst2, qqp]
@@ -13,6 +13,8 @@ draft: true
 n_examples: 200
 n_further: 100
 n_released: 100
+n_beyond: 100
+n_natural: {sst2: 200, ag_news: 100, mnli: 100}
 n_exact: 30
 n_ablation: 100
 n_costly: 100

@@ -12,11 +12,13 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import pandas as pd
 import psutil
 import torch
 
 from clarelib.engine.engine import GPU_POOLING, Engine
 from clarelib.english import STOP_WORDS
+from clarelib.files.identity import make_identity
 from clarelib.files.rows import Row, match_labels
 from clarelib.models.hardware import describe
 from clarelib.models.helpers import INFILLER
@@ -25,8 +27,10 @@ from clarelib.models.runner import TOKEN_BUDGETS, Runner
 from clarelib.models.victims.transformer import TransformerVictim
 from clarelib.requests import predicted
 from clarelib.results import Json
+from clarelib.search import clare
+from clarelib.search.target import Target
 from clarelib.settings import Settings, make_settings
-from clarelib.study import Plan, Study, VictimPlan, datasets
+from clarelib.study import Plan, Study, VictimPlan, datasets, tables
 from clarelib.study.lab import Lab
 from clarelib.study.plans import victim_title
 from clarelib.study.profiles import Profile, changed
@@ -71,13 +75,18 @@ def time_in_new_process(*arguments: Any, **options: Any) -> Json:
         return timing.result() | {"peak_bytes": peak}
 
 
-def time_infiller(name: str, masks: Sequence[tuple[str, str, int]], device: str, precision: str) -> float:
-    """Masks filled in a second."""
-    infiller = Infiller(name, Runner(device, precision))
-    infiller.fill(masks[:8])()
-    began = time.perf_counter()
-    infiller.fill(masks)()
-    return len(masks) / (time.perf_counter() - began)
+def time_infillers(names: Sequence[str], rows: pd.DataFrame, settings: Settings, device: str, precision: str) -> Json:
+    """How many of these rows' masks each fills in a second."""
+    targets = [Target(text, pair, settings) for text, pair in zip(rows.text, rows.text_pair, strict=True)]
+    masks = [(*mask.context(one.text.string), settings.top_k) for one in targets for mask in clare.masks(one)]
+    speeds = {}
+    for name in names:
+        infiller = Infiller(name, Runner(device, precision))
+        infiller.fill(masks[:8])()
+        began = time.perf_counter()
+        infiller.fill(masks)()
+        speeds[tables.short(name)] = len(masks) / (time.perf_counter() - began)
+    return speeds
 
 
 class Case:
@@ -108,7 +117,13 @@ class Case:
         self.rows = (right or self.many_rows)[:count]
         # A ratio of times means nothing unless one machine took both.
         machine = describe(self.lab.device())
-        self.key = [self.victim.fingerprint, self.rows, vars(self.settings), self.lab.engine_options(), machine]
+        self.key = [
+            self.victim.fingerprint,
+            self.rows,
+            make_identity("clare", self.settings, {}),
+            self.lab.engine_options(),
+            machine,
+        ]
 
     def long_row(self, length: int) -> Row:
         """Of plain words, and no more than the victim reads."""

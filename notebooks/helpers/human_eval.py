@@ -64,13 +64,13 @@ def _handed_out(folder: Path, rows: Mapping[int, Versions], seed: int) -> list[I
 
 
 def make_items(
-    clare: Sequence[Result], textfooler: Sequence[Result], seed: int, folder: Path
+    clare: Sequence[Result], textfooler: Sequence[Result], seed: int, folder: Path | None = None
 ) -> tuple[list[Item], list[Item]]:
     """The items of both tasks, with what the judges must not see. Forms in `folder` stay; new rows get new forms."""
     rng, others = random.Random(seed), {result.index: result for result in textfooler if result.status == "success"}
     both = (one for one in clare if one.status == "success" and one.index in others)
     rows = {one.index: {"clare": one, "textfooler": others[one.index]} for one in both}
-    items = _handed_out(folder, rows, seed)
+    items = _handed_out(folder, rows, seed) if folder else []
     old = {item["row"] for item in items}
     first = max((int(item["form"].partition("-")[2]) for item in items if "A" in item), default=0)
     new = [versions for row, versions in rows.items() if row not in old]
