@@ -1,17 +1,27 @@
 """The judges, tried on edits that people rated or wrote. Half of the originals tune a threshold; the rest report it."""
 
 import csv
+import io
 import os
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 from clarelib.files.digest import digest
+from clarelib.models import INVALID_FROM
 from clarelib.results import Json, Result
+from clarelib.search.target import MAX_DOUBT, Target
+from clarelib.settings import Settings, make_settings
+from clarelib.study.tables import NOT_RUN, short
 from clarelib.text import Edit, Text, detokenise
+from helpers.judge_check import counted
 
 MAX_WORDS = 130  # near the study's rows; longer ones would take most of the time
+NATURAL = make_settings("natural")
+THRESHOLDS = {"task judge": NATURAL.max_task_doubt, "rise in loss": NATURAL.max_loss_rise}
+THRESHOLDS |= {"keep_label's judge": MAX_DOUBT, "scoring judge": INVALID_FROM}
 SENTIMENT, ENTAILMENT = ("negative", "positive"), ("entailment", "neutral", "contradiction")
 
 
@@ -37,8 +47,6 @@ def _edits(original: Text, edited: Text) -> list[Edit]:
 def measure(place: Path, device: str, precision: str) -> Json:
     """For each item, without its text: its source, its half, what people said, and each judge's doubt."""
     from clarelib.models.helpers import JUDGE, LANGUAGE_MODEL, SCORING_JUDGE, TASK_JUDGE, Helpers, shared_runner
-    from clarelib.search.target import Target
-    from clarelib.settings import Settings
 
     helpers, items = Helpers(shared_runner(device, precision)), list[Json]()
     entailment = {
@@ -79,3 +87,19 @@ def measure(place: Path, device: str, precision: str) -> Json:
         "models": models | {key: judge.name for key, judge in entailment.items()},
         "items": pd.DataFrame(items).to_csv(index=False),
     }
+
+
+def table(measured: Json | None) -> tuple[pd.DataFrame, str]:
+    """On the half that tuned nothing, at the thresholds in use."""
+    if not measured:
+        return pd.DataFrame({"Judge": ["all"], "Source": [NOT_RUN]}), "It needs the folder human in CLARE_DATA."
+    items, lines = pd.read_csv(io.StringIO(measured["items"])).query("not tunes"), []
+    for judge, threshold in THRESHOLDS.items():
+        for source, own in items.dropna(subset=judge).groupby("source"):
+            bad, good = own[judge][~own.good], own[judge][own.good]
+            area = f"{mannwhitneyu(bad, good).statistic / len(bad) / len(good):.2f}" if len(good) else ""
+            lines.append((judge, threshold, source, *(counted(list(side > threshold)) for side in (bad, good)), area))
+    columns = ["Judge", "Flags over", "Source", "Bad edits flagged (%)", "Good edits flagged (%)", "AUC"]
+    models = "; ".join(f"{judge}: {short(name)}" for judge, name in measured["models"].items())
+    note = f"Texts of up to {MAX_WORDS} words. A good edit has a mean rating over 2.5 of 4; a flip is bad. {models}."
+    return pd.DataFrame(lines, columns=columns), note
