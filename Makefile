@@ -21,12 +21,12 @@ test: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --durations=10
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal --durations=10
 
 gpu:  ## every GPU check and the GPU benchmark, with no download, in a Python that has torch and pytest
 	$(PYTHON) -m pytest -q -s tests/test_gpu.py
 
-notebooks: .venv/test  ## store fresh outputs in the notebooks, after changing one
+notebooks: .venv/test  ## store fresh outputs in the notebooks, figures/cpu and the docs' tables
 	$(BIN)/python tests/stored_outputs.py
 
 languagetool: $(BIN)/uv  ## a local server from Maven Central, where LanguageTool's own download is out of reach

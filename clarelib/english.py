@@ -121,9 +121,12 @@ def _identifier() -> "LanguageIdentifier":
 def foreign_language(text: str) -> str | None:
     """The code of the text's language, if it is surely not English. A text with English's small words never is."""
     words = regex.findall(r"\p{L}+", text.lower())
-    if not words or sum(len(word) > 2 and word in STOP_WORDS for word in words) > len(words) / 8:
+    small = sum(len(word) > 2 and word in STOP_WORDS for word in words)
+    if not words or small > len(words) / 8 or regex.search(r"\b(?:the|and|with|this|(?:is|was) an?)\b", text):
         return None
-    ranked = _identifier().rank(text)
+    # A name in another script, quoted in English, would outweigh all the rest.
+    latin = regex.sub(r"[^\p{Latin}\p{Common}]", "", text)
+    ranked = _identifier().rank(latin if len(latin) > len(text) / 2 else text)
     sure = (ranked[0][1] > 0.8 and dict(ranked)["en"] < 1e-3) or not regex.search(r"\p{Latin}", text)
     return str(ranked[0][0]) if sure and ranked[0][0] != "en" else None
 

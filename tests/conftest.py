@@ -27,6 +27,11 @@ def no_waiting(monkeypatch):
     return waits
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the other worker has all the rest to do meanwhile."""
+    items.sort(key=lambda item: not item.get_closest_marker("longest"))
+
+
 def require(present, what):
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")

@@ -1,28 +1,34 @@
-"""nbval on the stored outputs, and every notebook run live through papermill."""
+"""Every notebook: live at a tiny size through papermill, and against its stored outputs through nbval."""
 
+import ast
 import os
-import shutil
 import subprocess
 import sys
 
-import pandas as pd
+import nbformat
 import papermill
 import pytest
-from stored_outputs import NOTEBOOKS, ROOT, replay_environment
+from stored_outputs import DOCS, NOTEBOOKS, ROOT, parameters_cell, replay_environment, with_tables
 
 from clarelib import ClareError, read_results
+from clarelib.study import Plan, Study
+from clarelib.study.profiles import FIELDS
 from clarelib.study.reproduce import reproduce
 
 PAPER = [f"table{n:02}_*.{kind}" for n in (1, 2, 3, 5, 6, 7, 8, 9, 10) for kind in ("csv", "tex")]
 PAPER += ["table04_*.html", "figure02_*.pdf", "figure02_*.png", "figure03_*.html", "figure04_*.html", "claims.csv"]
 TINY = {
-    "n_examples": 3,
-    "n_ablation": 2,
+    "n_examples": 2,
+    "n_ablation": 1,
     "n_costly": 1,
     "n_retrained": 1,
     "n_speed": 1,
-    "n_augmented": 6,
-    "n_train": 32,
+    "n_augmented": 4,
+    "n_train": 16,
+    "n_validation": 4,
+    "n_accuracy": 8,
+    "victim": {"epochs": 2, "learning_rate": 3e-4},
+    "retrained_changes": {"epochs": 1},
     "main_datasets": ["demo_topics"],
     "settings": {"top_k": 3},
     "random_words": 3,
@@ -31,65 +37,118 @@ TINY = {
 }
 
 
-def nbval(paths, folder):
-    command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider", *paths]
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def code_cells(path):
+    return [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def nbval(path, folder):
+    command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider", path]
     return subprocess.run(command, env=os.environ | replay_environment(folder), capture_output=True, text=True)
 
 
-def test_nbval_passes(tmp_path):
-    checked = nbval(NOTEBOOKS, tmp_path)
-    assert checked.returncode == 0, checked.stdout[-5000:]
-
-
-def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
-    stored = (ROOT / "notebooks" / "02_attack.ipynb").read_text(encoding="utf-8")
-    cell = pd.Series([stored]).str.extract(r"<td>(\d+\.\d \[)")[0][0]
-    (tmp_path / "changed.ipynb").write_text(stored.replace(cell, "1" + cell), encoding="utf-8")
-    checked = nbval([tmp_path / "changed.ipynb"], tmp_path)
-    assert checked.returncode == 1 and "1 failed" in checked.stdout and "Cell outputs differ" in checked.stdout
-
-
-def test_a_misspelt_parameter_fails_the_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", replay_environment(tmp_path)["PATH"])
-    with pytest.raises(papermill.PapermillExecutionError, match="did you mean n_examples"):
-        papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", {"n_exampels": 3, "output_dir": str(tmp_path)})
-
-
-def test_a_failure_names_its_notebook_and_cell(tmp_path):
-    (tmp_path / "data/results/demo/demo_topics").mkdir(parents=True)
-    (tmp_path / "data/results/demo/demo_topics/clare.jsonl").touch()
-    with pytest.raises(ClareError, match=r"02_attack.ipynb failed in cell \[3\] with ClareError"):
-        reproduce(["02"], {"replay": True, "output_dir": str(tmp_path)})
-    assert (tmp_path / "runs/demo/replayed/02_attack.ipynb").is_file()
-
-
+@pytest.mark.longest
 def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp_path):
     parameters = TINY | {"output_dir": str(tmp_path)}
     reproduce([path.name for path in NOTEBOOKS[1:]], parameters)
     assert [pattern for pattern in PAPER if not list((tmp_path / "figures/demo").glob(pattern))] == []
     exported = (tmp_path / "data/results/demo/demo_topics/clare.jsonl").read_text().splitlines()
-    assert len(exported) == 3
+    assert len(exported) == TINY["n_examples"]
     texts = {result.text for path in (tmp_path / "runs/demo").glob("*/*.jsonl") for result in read_results(path)}
     assert not any(text in path.read_text() for path in (tmp_path / "data").rglob("*.json*") for text in texts)
 
     def work():
-        return {
-            path: path.stat().st_mtime_ns
-            for kind in ("*.jsonl", "*.safetensors")
-            for path in tmp_path.glob(f"runs/**/{kind}")
-        }
+        kinds = ("*.jsonl", "*.safetensors")
+        return {path: path.stat().st_mtime_ns for kind in kinds for path in tmp_path.glob(f"runs/**/{kind}")}
 
     before = work()
-    reproduce(["02"], parameters)
+    Study(**parameters).run([Plan("demo_topics")])
     assert work() == before
 
 
-def test_the_committed_tables_are_those_of_the_committed_records(tmp_path):
-    shutil.copytree(ROOT / "data/results/cpu", tmp_path / "data/results/cpu")
-    reproduce([], {"profile": "cpu", "replay": True, "output_dir": str(tmp_path)})
+@each_notebook
+def test_nbval_passes_and_the_committed_tables_are_those_of_the_committed_records(path, tmp_path):
+    checked = nbval(path, tmp_path)
+    assert checked.returncode == 0, checked.stdout[-5000:]
+    written = list((tmp_path / "figures/cpu").glob("*"))
+    assert written or path == NOTEBOOKS[0]
+    for file in written:
+        # Pictures differ with the fonts at hand, so only their names are compared.
+        committed = (ROOT / "figures/cpu" / file.name).read_bytes()
+        assert file.suffix in (".png", ".pdf") or file.read_bytes() == committed, file.name
 
-    def files(root):
-        """Pictures differ with the fonts at hand, so only their names are compared."""
-        return {p.name: p.suffix in (".png", ".pdf") or p.read_bytes() for p in (root / "figures/cpu").iterdir()}
 
-    assert files(tmp_path) == files(ROOT)
+def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
+    stored = NOTEBOOKS[9].read_text(encoding="utf-8")
+    (tmp_path / "changed.ipynb").write_text(stored.replace("the claim holds", "the claim fails"), encoding="utf-8")
+    checked = nbval(tmp_path / "changed.ipynb", tmp_path)
+    assert checked.returncode == 1 and "1 failed" in checked.stdout and "Cell outputs differ" in checked.stdout
+
+
+def test_no_committed_figure_and_no_table_in_the_docs_is_stale():
+    sources = "".join(cell.source for path in NOTEBOOKS for cell in code_cells(path))
+    assert [file.name for file in (ROOT / "figures/cpu").iterdir() if file.stem not in sources] == []
+    pages = [path.read_text(encoding="utf-8") for path in DOCS]
+    assert list(map(with_tables, pages)) == pages
+    assert with_tables(changed := pages[0].replace("| clare", "| CLARE")) != changed
+
+
+@each_notebook
+def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
+    for cell in code_cells(path):
+        if "parameters" not in tags(cell):
+            names = (node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name))
+            assert len(cell.source.splitlines()) <= 22
+            assert not {name.id for name in names if isinstance(name.ctx, ast.Store)} & {"profile", "replay", *FIELDS}
+        elif path != NOTEBOOKS[0]:
+            assert cell.source == parameters_cell()
+            found = papermill.inspect_notebook(path)
+            assert found.keys() >= set(FIELDS) and all(
+                p["help"] and p["inferred_type_name"] != "None" for p in found.values()
+            )
+
+
+@pytest.mark.parametrize(
+    ("sentence", "line"),
+    [("No.", "No masks"), ("I loved it.", "No candidates"), ("A truly wonderful, superb film.", "cannot break")],
+)
+def test_the_tour_says_where_a_sentence_stops(sentence, line, capsys, monkeypatch):
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
+    namespace = {"display": print}
+    for cell in code_cells(NOTEBOOKS[0]):
+        exec(cell.source, namespace)
+        namespace["sentence"] = sentence
+    printed = capsys.readouterr().out
+    assert [said for said in ("No masks", "No candidates", "cannot break") if said in printed] == [line]
+
+
+def test_a_misspelt_parameter_fails_the_run_and_a_valid_one_is_known(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("PATH", replay_environment()["PATH"])
+    caplog.set_level("WARNING", "papermill")
+    parameters = {"n_exampels": 3, "n_ablation": 2, "output_dir": str(tmp_path)}
+    with pytest.raises(papermill.PapermillExecutionError, match="did you mean n_examples"):
+        papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", parameters)
+    assert [message for message in caplog.messages if "unknown" in message] == ["Passed unknown parameter: n_exampels"]
+
+
+def test_a_failure_or_a_dead_kernel_names_its_notebook(tmp_path, monkeypatch):
+    (tmp_path / "data/results/demo/demo_topics").mkdir(parents=True)
+    for name in ("clare.jsonl", "clare.manifest.json"):
+        (tmp_path / "data/results/demo/demo_topics" / name).touch()
+    with pytest.raises(ClareError, match=r"02_attack.ipynb failed in cell \[\d\] with ClareError"):
+        reproduce(["02"], {"replay": True, "output_dir": str(tmp_path)})
+    assert (tmp_path / "runs/demo/replayed/02_attack.ipynb").is_file()
+
+    notebook = nbformat.read(NOTEBOOKS[2], 4)
+    notebook.cells = [nbformat.v4.new_code_cell("import os; os._exit(9)")]
+    (tmp_path / "notebooks").mkdir()
+    nbformat.write(notebook, tmp_path / "notebooks/01_dying.ipynb")
+    monkeypatch.setattr("clarelib.study.reproduce.home", lambda: tmp_path)
+    with pytest.raises(ClareError, match="the kernel died in 01_dying"):
+        reproduce([], {"output_dir": str(tmp_path)})

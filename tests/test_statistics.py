@@ -11,7 +11,7 @@ from conftest import require
 from reference import PlainModels
 from stubs import NAMES as DEFAULT_MODELS
 
-from clarelib import Edit, Result
+from clarelib import Edit, Result, Results
 from clarelib.quality import grammar
 from clarelib.quality.intervals import Interval, common_difference, difference, estimate, point_estimates, share
 from clarelib.quality.metrics import Metrics, without_text
@@ -166,3 +166,12 @@ def test_holms_correction_steps_down_over_a_claims_parts():
 )
 def test_a_claims_verdict_follows_the_counts_of_its_parts(counts, verdict):
     assert judge_claim(list(np.repeat(["supported", "contradicted", "open", "untested"], counts))) == verdict
+
+
+def test_any_run_gives_its_five_metrics():
+    results = Results(
+        [success(0, "The soup was good.", Edit("insert", 12, 12, " not")), Result(1, "failed", "", "It held.")]
+    )
+    quality = results.quality(encoder=DEFAULT_MODELS["encoder"], device="cpu")
+    assert list(quality.index) == ["A-rate", "Mod", "PPL", "GErr", "Sim"] and list(quality.rows[:3]) == [2, 1, 1]
+    assert list(quality.value[:2]) == [50, 20] and quality.value.PPL > 1 > quality.value.Sim > 0

@@ -1,6 +1,7 @@
 """A study's victims: trained, published, or committed as adapters."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import peft
@@ -104,6 +105,14 @@ def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_p
     expected = unmerged(**victim.tokenizer(stubs.TEXTS, padding=True, return_tensors="pt")).logits.softmax(dim=1)
     assert victim.drafter
     torch.testing.assert_close(torch.tensor(victim.classify(stubs.TEXTS)()), expected, atol=1e-4, rtol=0)
+
+
+def test_the_large_victim_is_committed_too_unless_its_recipe_is_changed(tmp_path):
+    plan = VictimPlan("ag_news", "large_victim")
+    lab = Study("cpu", output_dir=tmp_path).lab
+    assert lab.profile.large_victim.items() <= lab.training(plan)["recipe"].items()
+    assert sum(path.stat().st_size for path in Path(lab.model(plan)).iterdir()) < 3e6
+    assert not load_profile("cpu", large_victim={"epochs": 2}).trained_large_victims
 
 
 @pytest.mark.parametrize("lost", ["adapter_model.safetensors", "config.json"])

@@ -77,9 +77,9 @@ def _parse(path: Path, data: bytes, kind: str, layout: Layout) -> Iterator[Recor
         warnings.warn(f"{path} is not UTF-8, and was read as {decoded.original_encoding}", stacklevel=2)
     content = content.replace("\r\n", "\n").replace("\r", "\n")
     lines = ((f"line {number}", line.strip()) for number, line in enumerate(io.StringIO(content), 1) if line.strip())
-    if kind == "json" and content.lstrip().startswith("["):
+    if "json" in kind and content.lstrip().startswith("["):
         return (_object(path, f"item {number}", item) for number, item in enumerate(json.loads(content), 1))
-    if kind in ("json", "jsonl", "ndjson"):
+    if "json" in kind:
         return (_object(path, place, _json(path, place, line)) for place, line in lines)
     if kind == "txt":
         first = list(islice(lines, 50))
