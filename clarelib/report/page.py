@@ -73,7 +73,7 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
         tiles["Accuracy under attack"] = _share(labelled["held"], total)
         if unsure := labelled["inconclusive"]:
             least, most = labelled["held"] / total, (labelled["held"] + unsure) / total
-            tiles["Accuracy under attack"] = f"{least:.0%} to {most:.0%}", f"{unsure:,} of {total:,} are inconclusive"
+            tiles["Accuracy under attack"] = f"{100 * least:.1f}–{most:.1%}", f"inconclusive: {unsure:,} of {total:,}"
     if attacked:
         tiles["A-rate"] = _share(len(successes), len(attacked))
     if doubts:

@@ -84,6 +84,11 @@ def fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) 
     ]
 
 
+def all_fill_ins(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[tuple[Mask, Edit]]]:
+    proposed = yield from fill_ins(target, places, made)
+    return [(mask, edit) for mask, edits in zip(places, proposed, strict=True) for edit in edits]
+
+
 def candidates(target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> Steps[list[list[Edit]]]:
     """For each mask, the paper's set Z: likely in context, and similar to the original."""
     proposed = yield from fill_ins(target, places, made)

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import filterfalse
 
 from clarelib.requests import Steps
-from clarelib.search.actions import MASKS_AT_ONCE, Action, Mask, build_actions, candidates, fill_ins
+from clarelib.search.actions import MASKS_AT_ONCE, Action, Mask, all_fill_ins, build_actions, candidates
 from clarelib.search.target import Target
 from clarelib.text import Edit
 
@@ -43,12 +43,9 @@ class Shortlist:
     def draft(cls, target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()) -> "Steps[Shortlist]":
         drafted: list[tuple[float, Mask, Edit]] = []
         for start in range(0, len(places), MASKS_AT_ONCE):
-            part = places[start : start + MASKS_AT_ONCE]
-            proposed = yield from fill_ins(target, part, made)
-            drafts = iter((yield from target.draft_each(list(chain(*proposed)), made)))
-            drafted += [
-                (next(drafts), mask, edit) for mask, edits in zip(part, proposed, strict=True) for edit in edits
-            ]
+            options = yield from all_fill_ins(target, places[start : start + MASKS_AT_ONCE], made)
+            drafts = yield from target.draft_each([edit for _, edit in options], made)
+            drafted += [(draft, *option) for draft, option in zip(drafts, options, strict=True)]
         return cls(target, [(mask, edit) for _, mask, edit in sorted(drafted)], made)
 
     def _best(self, count: int, a_mask: int) -> list[tuple[Mask, Edit]]:
@@ -71,7 +68,7 @@ class Shortlist:
             # A strict filter would otherwise take many small rounds.
             spare += 8
         best = self._best(count, a_mask)
-        self.passes.update((edit, False) for _, edit in best)
+        self.waiting = list(filterfalse(set(best).__contains__, self.waiting))
         return best
 
 
@@ -86,7 +83,9 @@ class DraftedAgenda(Agenda):
 
     def take_best(self) -> Steps[Action | None]:
         self.shortlist.waiting = [option for option in self.shortlist.waiting if option[0] in self.open]
-        asked = yield from self.shortlist.take(ASKED[min(self.rounds, len(ASKED) - 1)], ASKED_A_MASK)
+        # A budget is spent a part at a time, so that some is left to try the edits with.
+        count = min(ASKED[min(self.rounds, len(ASKED) - 1)], max(1, self.target.ledger.left / 3))
+        asked = yield from self.shortlist.take(int(count), ASKED_A_MASK)
         self.rounds += 1
         answers = yield from self.target.classify_each([edit for _, edit in asked])
         for (mask, edit), probabilities in zip(asked, answers, strict=True):

@@ -11,7 +11,8 @@ import numpy as np
 
 from clarelib import english
 from clarelib.requests import Embed, Steps
-from clarelib.search.clare import Mask, fill_ins, masks
+from clarelib.search.actions import Mask, all_fill_ins
+from clarelib.search.clare import masks
 from clarelib.search.surrogate import Surrogate
 from clarelib.search.target import Target
 from clarelib.text import KINDS, Edit
@@ -116,9 +117,7 @@ class _Search:
 
 
 def search(target: Target) -> Steps[list[Edit] | None]:
-    places = masks(target)
-    proposed = zip(places, (yield from fill_ins(target, places)), strict=True)
-    if not (options := [(mask, edit) for mask, edits in proposed for edit in edits]):
+    if not (options := (yield from all_fill_ins(target, masks(target)))):
         return None
     state, rejections = _Search(target, options, (yield from _surrogate(target, options))), 0
     while rejections < MAX_REJECTED_ROUNDS:

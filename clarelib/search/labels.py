@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from clarelib.requests import Embed, Steps
-from clarelib.search.clare import Mask, fill_ins, masks
+from clarelib.search.actions import Mask, all_fill_ins
+from clarelib.search.clare import masks
 from clarelib.search.target import Target
 from clarelib.text import Edit
 
@@ -29,9 +30,7 @@ def _themed(target: Target, ranked: Sequence[tuple[Mask, Edit]], size: int) -> S
 
 
 def search(target: Target) -> Steps[list[Edit] | None]:
-    places = masks(target)
-    proposed = zip(places, (yield from fill_ins(target, places)), strict=True)
-    if not (options := [(mask, edit) for mask, edits in proposed for edit in edits]):
+    if not (options := (yield from all_fill_ins(target, masks(target)))):
         return None
     words, word_numbers = np.unique([edit.new.strip().lower() for _, edit in options], return_inverse=True)
     vectors = np.array((yield from Embed(words.tolist())))
