@@ -37,6 +37,16 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def reload_until(page, text):
+    """Chromium hands a page's storage to the next page in the background, so a reload at once may miss it."""
+    for _ in range(5):
+        page.wait_for_timeout(500)
+        page.reload()
+        if text in page.inner_text("body"):
+            return
+    pytest.fail(f"{text!r} did not survive a reload")
+
+
 @pytest.fixture
 def page():
     """A page in headless Chromium. A script error or any request to a server fails the test."""

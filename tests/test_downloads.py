@@ -9,7 +9,8 @@ import pandas as pd
 import pooch
 import pytest
 
-from clarelib import ClareError, downloads
+from clarelib import ClareError
+from clarelib.files import downloads
 from clarelib.models.synonyms import Synonyms
 from clarelib.study import datasets
 

@@ -4,6 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from conftest import reload_until
 
 from clarelib import ClareError, Result
 from clarelib.study import Study
@@ -94,8 +95,8 @@ def test_any_name_saves_a_part_and_answers_survive_a_reload_on_a_phone(tmp_path,
     page.fill("#judge", name)
     for question in page.locator("section").first.locator("fieldset").all():
         question.get_by_label("neutral").check()
-    page.reload()
-    assert page.inner_text("[role=status]") == "1 of 3 answered." and page.locator("h3").last.inner_text() == "3 of 3"
+    reload_until(page, "1 of 3 answered.")
+    assert page.locator("h3").last.inner_text() == "3 of 3"
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     with page.expect_download() as download:
         page.click("text=Save my answers")

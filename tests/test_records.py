@@ -24,12 +24,14 @@ from clarelib.settings import make_settings
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
 # The command itself, with stub helpers, and a victim that waits at the last row while a file exists.
 PROGRAM = """
-import os, sys, time, stubs, test_records
+import os, resource, sys, time, stubs, test_records
 from functools import partial
 import clarelib
 from clarelib import cli
 clarelib.attack = partial(clarelib.attack, infiller=stubs.Models(), encoder=stubs.Models())
 def victim(texts):
+    if os.path.exists("run.jsonl") and os.path.exists("full"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
     while test_records.TEXTS[-1] in texts and os.path.exists("hold"):
         open("waiting", "w").close()
         time.sleep(0.05)
@@ -143,9 +145,11 @@ def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, who
 
     (tmp_path / "rows.txt").write_text("\n".join(TEXTS), encoding="utf-8")
     (tmp_path / "hold").touch()
-    full = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500)))
+    (tmp_path / "full").touch()
+    full = start()
     assert "the same command resumes" in full.communicate()[1] and full.returncode == 1
     assert (tmp_path / "run.jsonl").stat().st_size == 2500
+    (tmp_path / "full").unlink()
 
     interrupted = held()
     with pytest.raises(ClareError, match="another process is writing"):

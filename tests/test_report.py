@@ -9,6 +9,7 @@ import joblib
 import pandas as pd
 import pytest
 import stubs
+from conftest import reload_until
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -127,14 +128,13 @@ def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page
     cards = opened(page)
     for number, mark in enumerate(["Accept", "Reject", "Accept", "Accept"]):
         cards.nth(number).get_by_text(mark, exact=True).click()
-    page.reload()
-    assert "3 accepted and 1 rejected" in page.inner_text("#marked")
+    reload_until(page, "3 accepted and 1 rejected")
     for button in ("#save", "#export"):
         with page.expect_download() as download:
             page.click(button)
         download.value.save_as(download.value.suggested_filename)
-    page.evaluate("localStorage.clear()"), page.reload()
-    assert "0 accepted" in page.inner_text("#marked")
+    page.evaluate("localStorage.clear()")
+    reload_until(page, "0 accepted")
     page.set_input_files("#load", "run.marks.json")
     page.wait_for_selector("text=3 accepted and 1 rejected")
 

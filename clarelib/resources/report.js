@@ -10,7 +10,7 @@ let marks = {}, shown = PAGE;
 function remember(changes) {
   try {
     marks = { ...marks, ...JSON.parse(localStorage.getItem(STORE)), ...changes };
-    localStorage.setItem(STORE, JSON.stringify(marks));
+    if (Object.keys(changes).length) localStorage.setItem(STORE, JSON.stringify(marks));
   } catch {
     Object.assign(marks, changes);
     $("notice").textContent = "This browser keeps no marks over a reload; save them.";
