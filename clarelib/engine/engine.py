@@ -1,5 +1,6 @@
 """One victim with its helper models: rows go in, results come out."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -76,6 +77,8 @@ class Engine:
     ) -> None:
         """Engines that are given the same `caches` share the answers of the helper models that they have in common."""
         self.runner = runner or shared_runner(device, precision)
+        if self.runner.device.type == "cuda":
+            gc.collect()  # an earlier engine's victim may still hold the GPU's memory
         self.victim = loaded = load_victim(victim, self.runner, class_names, on_label)
         self.helpers = helpers = Helpers(self.runner, loaded.fingerprint, **models)
         self.pooling = pooling or (GPU_POOLING if self.runner.device.type == "cuda" else Pooling())

@@ -1,5 +1,6 @@
 """Runs many searches at once: pools their requests, drops repeats, counts queries and enforces budgets."""
 
+import gc
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -61,13 +62,20 @@ def run(searches: Iterable[tuple[Steps[T], Ledger]], services: Services, pooling
     """Each search's outcome, as it finishes."""
     waiting = (_Job(steps, ledger) for steps, ledger in searches)
     lanes = deque(_lane(waiting, services, pooling) for _ in range(pooling.lanes))
-    while lanes:
-        lane = lanes.popleft()
-        for job in lane:
-            if job is None:
-                lanes.append(lane)
-                break
-            yield job.outcome
+    # Thousands of candidates would have the collector walk all of torch's objects again and again, while a GPU waits.
+    if pooling.lanes > 1:
+        gc.freeze()
+    try:
+        while lanes:
+            lane = lanes.popleft()
+            for job in lane:
+                if job is None:
+                    lanes.append(lane)
+                    break
+                yield job.outcome
+    finally:
+        if pooling.lanes > 1:
+            gc.unfreeze()
 
 
 def _lane(waiting: Iterator[_Job[T]], services: Services, pooling: Pooling) -> Iterator[_Job[T] | None]:
