@@ -150,6 +150,12 @@ def test_the_victim_and_the_filter_see_few_of_the_candidates():
     assert result.edits and result.queries < queries / 4 and len(few.compared) < len(exact.compared) / 3
 
 
+@both_methods
+def test_nothing_more_is_asked_once_the_cap_on_edits_is_met(method):
+    capped, _ = drafted(LONG, method, truth, max_edits=0)
+    assert capped.stop == "cap" and capped.queries <= 1 + agenda.ASKED[0]
+
+
 def test_another_victim_or_method_gets_a_message():
     for victim in (stubs.victim, tiny("electra")):
         with pytest.raises(ClareError, match="draft needs the weights of a stock BERT, RoBERTa or DistilBERT"):

@@ -41,6 +41,8 @@ def search(target: Target) -> Steps[list[Edit] | None]:
             continue
         edit = yield from target.first_valid(made, action.edits)
         if edit is None or not target.within_cap([*made, edit]):
+            if target.met_cap and len(made) == target.settings.max_edits:
+                break
             continue
         made.append(edit)
         claimed |= action.mask.claims

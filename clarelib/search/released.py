@@ -47,6 +47,8 @@ def search(target: Target) -> Steps[list[Edit] | None]:
         if target.goal.distance(target.clean) - action.gold_probability < least_drop:
             break
         if not target.within_cap([*made, action.edits[0]]):
+            if len(made) == target.settings.max_edits:
+                break
             continue
         edits = yield from worth_asking(target, action.mask, made)
         edits = [edit for edit in edits if target.within_cap([*made, edit])]
