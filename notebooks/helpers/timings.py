@@ -81,7 +81,7 @@ def cost_table(timings: dict[tuple[str, str], Json | None]) -> pd.DataFrame:
             lines[-1] |= {
                 "Broken": f"{statuses.count('success')} of {len(statuses)}"
                 + f", {statuses.count('stopped')} stopped" * bool(over),
-                "Edits": ", ".join(str(row.get("edits") or "-") for row in timing["rows"][:5]),
+                "Edits": ", ".join(str(row["edits"] or "-") for row in timing["rows"][:5] if "edits" in row),
                 "Words": round(drafted["words"]),
                 "Precision": timing["precision"],
                 "s a row": f"{over}{timing['seconds'] / len(statuses):.1f}",
