@@ -123,7 +123,7 @@ class Recorder:
             self.is_tidy &= self.manifest.get("format", FORMAT) == FORMAT
             self._tidy()
             write_whole(manifest_path(self.path), json.dumps(manifest, indent=1) + "\n")
-            self.path.touch()
+            self.path.open("a").close()
 
     def _part_from_others(self) -> None:
         """Runs of format 1 that shared this manifest get their own copies. A file that is no manifest is refused."""
