@@ -74,11 +74,12 @@ def retest(
     on_label: str | None,
 ) -> bool:
     from clarelib.files.outputs import check_output
-    from clarelib.report.export import read_successes
+    from clarelib.files.records import read_run
+    from clarelib.report.export import accepted_successes
 
     check_output(out, [records])
-    manifest, successes = read_successes(records, accepted)
-    if not successes:
+    manifest, run = read_run(records)
+    if not (successes := accepted_successes(run, accepted)):
         raise ClareError(f"{records} has no {'accepted ' * bool(accepted)}successes to try again")
     from clarelib.engine import Engine
     from clarelib.report.retest import retest

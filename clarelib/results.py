@@ -25,6 +25,7 @@ STOPS = {
     "budget": "the query budget ran out",
     "no_candidates": "no word has a candidate that passes the constraints",
 }
+ALREADY_WRONG = "the victim already gets it wrong"
 _CODES = {reason: code for code, reason in STOPS.items()}
 _OUTCOMES = {"success": "broken", "skipped": "already wrong", "refused": "refused"}
 _OUTCOMES |= dict.fromkeys(["budget", "no_candidates"], "inconclusive")

@@ -90,3 +90,15 @@ def test_a_damaged_manifest_is_named(tmp_path, manifest):
     (tmp_path / "run.manifest.json").write_text(manifest)
     with pytest.raises(ClareError, match="run.manifest.json is damaged"):
         attack(tmp_path / "run.jsonl")
+
+
+def test_a_pair_runs_export_has_its_second_column_even_with_no_success(tmp_path):
+    pairs = [("a red film", "a film")]
+    [result] = clarelib.attack(
+        pairs, lambda asked: [[0.1, 0.9]] * len(asked), out=tmp_path / "run.jsonl", **stubs.options()
+    )
+    assert (
+        result.status == "failed"
+        and main(["export", str(tmp_path / "run.jsonl"), "--out", str(tmp_path / "rows.csv")]) == 0
+    )
+    assert (tmp_path / "rows.csv").read_text().split() == ["text,text_pair,label"]

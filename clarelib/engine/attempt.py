@@ -3,10 +3,10 @@
 from functools import cached_property, partial
 
 from clarelib.english import foreign_language
-from clarelib.files.rows import Row, match_labels
+from clarelib.files.rows import Row, target_number
 from clarelib.models.victims.victim import Victim
 from clarelib.requests import Confirm, Ledger, OutOfQueries, Steps, VictimInput, predicted
-from clarelib.results import STOPS, Label, Result, Status
+from clarelib.results import ALREADY_WRONG, STOPS, Label, Result, Status
 from clarelib.search import Search
 from clarelib.search.goal import Goal
 from clarelib.search.target import Target
@@ -60,12 +60,11 @@ class Attempt:
         return target
 
     def read_clean(self) -> Steps[None]:
-        target, wanted = self.target, self.settings.target_label
+        target = self.target
         [target.clean] = yield from Confirm([target.whole()])
         target.classes, self.predicted = tuple(map(str, self.victim.labels)), predicted(target.clean)
         self.gold = self.predicted if self.gold is None else self.gold
-        [number] = [None] if wanted is None else match_labels([wanted], self.victim.labels, ["target_label"])
-        target.goal = Goal(self.gold, number)
+        target.goal = Goal(self.gold, target_number(self.settings.target_label, self.victim.labels))
 
     def steps(self, search: Search) -> Steps[Result]:
         if self.refusal:
@@ -74,7 +73,7 @@ class Attempt:
         try:
             yield from self.read_clean()
             if self.predicted != self.gold:
-                return self._result("skipped", "the victim already gets it wrong")
+                return self._result("skipped", ALREADY_WRONG)
             if target.goal.wanted == self.gold:
                 return self._result("refused", "its label is the target label")
             edits = in_order((yield from search(target)) or [])

@@ -15,7 +15,7 @@ from clarelib.errors import ClareError
 from clarelib.files.digest import digest
 from clarelib.files.examples import Examples
 from clarelib.files.records import Recorder
-from clarelib.files.rows import Row, label_key, match_labels
+from clarelib.files.rows import Row, label_key, match_labels, target_number
 from clarelib.models.victims.victim import gap
 from clarelib.requests import Probabilities, VictimInput, predicted
 from clarelib.results import Json, Label, Result, Results
@@ -90,8 +90,8 @@ def run_attack(
     # If no row will reach a function victim, its classes stay unknown and the labels are only passed through.
     classes = checked.labels or list(dict.fromkeys(examples.labels or []))
     rows = _labelled(rows, examples, classes)
-    if settings.target_label is not None and checked.labels:
-        match_labels([settings.target_label], classes, ["target_label"])
+    if checked.labels:
+        target_number(settings.target_label, classes)
     identity = attacker.identity(method, settings) | {"first_row": digest([examples.texts[0], examples.pairs[0]])}
     with Recorder(out, identity) if out else nullcontext() as recorder:
         done = {}

@@ -38,8 +38,8 @@ def read_manifest(path: Path) -> Json:
     if manifest_path(path).is_file():
         return _read_manifest(manifest_path(path))
     # Format 1 named every manifest so, whatever the ending of its records.
-    if (shared := path.with_suffix(".manifest.json")).is_file() and _read_manifest(shared)["format"] == 1:
-        return _read_manifest(shared)
+    if (shared := path.with_suffix(".manifest.json")).is_file() and (found := _read_manifest(shared))["format"] == 1:
+        return found
     raise ClareError(f"{path} is not a run's records: there is no {manifest_path(path).name} beside it")
 
 

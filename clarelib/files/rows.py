@@ -52,3 +52,7 @@ def match_labels(
             f"{', '.join(map(str, classes))} (class_names, or --class-names, renames them)"
         )
     return found
+
+
+def target_number(target_label: Label, classes: Sequence[Label]) -> int | None:
+    return None if target_label is None else match_labels([target_label], classes, ["target_label"])[0]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 from clarelib.errors import ClareError
 from clarelib.models.infiller import Infiller, Substituter
@@ -13,8 +13,7 @@ from clarelib.models.language_model import LanguageModel
 from clarelib.models.runner import Runner
 from clarelib.models.similarity import load_encoder
 from clarelib.models.synonyms import Synonyms
-
-T = TypeVar("T")
+from clarelib.requests import T
 
 # Not the judge that `keep_label` searches with, so that a search is never graded by what it was steered by.
 SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"

@@ -27,19 +27,18 @@ def mark_key(result: Result) -> str:
     return digest([result.original, result.final])
 
 
-def read_successes(records: Path, accepted: Path | None) -> tuple[Json, Results]:
-    """A run's manifest and successes. With a file of marks saved from its report, only the accepted ones."""
-    manifest, results = read_run(records)
+def accepted_successes(results: Results, accepted: Path | None) -> Results:
+    """A run's successes. With a file of marks saved from its report, only the accepted ones."""
     successes = Results(result for result in results if result.status == "success")
     if accepted is None:
-        return manifest, successes
+        return successes
     try:
         marks = dict(json.loads(accepted.read_bytes())["marks"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ClareError(f"{accepted} is not a file of marks saved from a report ({one_line(error)})") from error
     if not marks.keys() & set(map(mark_key, successes)):
-        raise ClareError(f"{accepted} marks none of the successes in {records}")
-    return manifest, Results(result for result in successes if marks.get(mark_key(result)) == "accepted")
+        raise ClareError(f"{accepted} marks none of this run's successes")
+    return Results(result for result in successes if marks.get(mark_key(result)) == "accepted")
 
 
 def write_training_rows(records: Path, out: Path, valid_only: bool, accepted: Path | None = None) -> int:
@@ -47,12 +46,13 @@ def write_training_rows(records: Path, out: Path, valid_only: bool, accepted: Pa
     check_output(out, inputs)
     if out.suffix not in (".jsonl", ".parquet", ".csv"):
         raise ClareError(f"{out} must end in .jsonl, .parquet or .csv")
-    manifest, results = read_successes(records, accepted)
+    manifest, run = read_run(records)
+    results = accepted_successes(run, accepted)
     if valid_only:
         doubts, _ = judge_successes(manifest, results)
         results = Results(result for result in results if doubts[result.index] < INVALID_FROM)
     rows = results.training_rows()
-    if not any(result.text_pair for result in results):
+    if not any(result.text_pair for result in run):
         rows = rows.drop(columns="text_pair")
     if out.suffix == ".parquet":
         content = rows.to_parquet(index=False)

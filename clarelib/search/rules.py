@@ -96,9 +96,13 @@ class Rules:
             words = [word for word in words if not english.is_negation(word)]
         return self._careful(words, left, old, right) if settings.careful_words else words
 
+    @cached_property
+    def _content_words(self) -> set[str]:
+        return set(map(english.normal, self.text.words)) - english.STOP_WORDS
+
     def _careful(self, words: Iterable[str], left: str, old: str, right: str) -> list[str]:
         before, after = ("", *left.lower().split())[-1], (*right.lower().split(), "")[0]
-        others = set(map(english.normal, self.text.words)) - english.STOP_WORDS - set(old.lower().split())
+        barred = self._content_words - set(old.lower().split()) | {before, after}
         capital = old[:1].isupper() or (before.endswith((".", "!", "?")) and right.lstrip()[:1].isupper())
         # A word takes the place of one of its own kind, and only a modifier can be added without mending the rest.
         tags = {english.plain_tag(word) for word in old.split()} - {None}
@@ -110,7 +114,7 @@ class Rules:
             for word in words
             if english.plain_tag(word) in tags
             and word == (word.capitalize() if capital else word.lower())
-            and word.lower() not in others | {before, after}
+            and word.lower() not in barred
             and (before not in ARTICLES or before == english.article(word))
             and (word.lower() not in ARTICLES or word.lower() == english.article(after))
         ]

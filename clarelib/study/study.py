@@ -53,10 +53,8 @@ class Study:
     """With `replay`, nothing is trained or attacked: only what was exported is read."""
 
     def __init__(self, profile: str = "demo", replay: object = False, output_dir: object = None, **changes: object):
-        path, root = (
-            profile_path(str(profile or "demo")),
-            Path(str(output_dir or default_root())).expanduser().resolve(),
-        )
+        path = profile_path(str(profile or "demo"))
+        root = Path(str(output_dir or default_root())).expanduser().resolve()
         self.name, self.profile = path.stem, load_profile(str(path), **changes)
         try:
             self.replay = pydantic.TypeAdapter(bool).validate_python(replay or False)

@@ -11,12 +11,13 @@ from clarelib.quality.intervals import Interval, common_difference, difference, 
 from clarelib.quality.scores import PAPER_METRICS
 from clarelib.quality.verdicts import Part, judge_claim, judge_parts
 from clarelib.results import Json
+from clarelib.settings import BASELINES
 from clarelib.study import Study, VictimPlan, datasets, tables
 from clarelib.study.exports import Run, Runs
 from clarelib.study.presentation import Table
 from helpers import human_eval
 
-BASELINES, ALL_ACTIONS = ["textfooler", "textfooler-lm", "bert-attack"], "all actions"
+ALL_ACTIONS = "all actions"
 KINDS = ("supported", "contradicted", "open", "untested")
 
 

@@ -76,8 +76,6 @@ def load_victim(
     victim: object, runner: Runner, class_names: Sequence[Label] | None = None, on_label: Label = None
 ) -> Victim:
     """With `on_label`, a multi-label victim becomes one of two classes: without that label, and with it."""
-    if isinstance(victim, Victim):
-        return victim
     if not isinstance(victim, str | Path):
         loaded = _from_object(victim, None, runner)
     elif re.fullmatch(r"[\w.]+:\w+", str(victim)):
