@@ -111,6 +111,14 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
     assert "Victim: all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
 
 
+def test_a_note_says_which_data_sets_ran_in_which_precision():
+    study = Study("cpu", replay=True)
+    runs = {key: study.read(*key) for key in [("sst2", "clare"), ("ag_news", "clare"), ("qqp", "fp32")]}
+    assert "Precision: bf16 (SST-2, AG News), fp32 (QQP)." in tables.provenance(runs)
+    del runs["qqp", "fp32"]
+    assert "Precision: bf16." in tables.provenance(runs)
+
+
 def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
     shutil.copytree(home() / "data/results/cpu/sst2", tmp_path / "data/results/cpu/sst2")
     study = Study("cpu", replay=True, output_dir=str(tmp_path))

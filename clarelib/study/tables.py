@@ -56,6 +56,16 @@ def setting(run: Run | None, name: str) -> object:
     return run.manifest["identity"][name] if run else NOT_RUN
 
 
+def _precisions(runs: Runs) -> list[str]:
+    """Where they differ, each names its data sets: a long study is run on more than one machine."""
+    names: dict[str, dict[str, None]] = {}
+    for (dataset, _), run in runs.items():
+        if run:
+            names.setdefault(run.manifest["identity"]["precision"], {})[datasets.title(dataset)] = None
+    several = len(names) > 1 and len({dataset for dataset, _ in runs}) > 1
+    return [f"{precision} ({', '.join(own)})" if several else precision for precision, own in names.items()]
+
+
 def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware: bool = False) -> str:
     """From the runs' own manifests, never from the profile at hand."""
     found = [run for run in (on_same_rows(runs).values() if isinstance(runs, dict) else runs) if run]
@@ -70,7 +80,7 @@ def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware
         "Synonyms": [short(m["identity"]["synonyms"]) for m in manifests if "synonyms" in m["identity"]],
         "Top k": [m["identity"]["top_k"] for m in manifests],
         "Drafted": [m["identity"]["method"] for m in manifests if m["identity"].get("draft")],
-        "Precision": [m["identity"]["precision"] for m in manifests],
+        "Precision": _precisions(runs) if isinstance(runs, dict) else [m["identity"]["precision"] for m in manifests],
         "Rows sampled": sorted(len(run.rows) for run in found),
         "Hardware": [m["noted"]["hardware"] for m in manifests if hardware],
         "Search judge": [short(m["identity"]["judge"]) for m in manifests if judges and "judge" in m["identity"]],
