@@ -226,11 +226,13 @@ def test_use_is_loaded_through_tensorflow_hub_and_sees_no_gpu(tmp_path):
 
 @torch.no_grad()
 def test_the_language_models_loss_is_that_of_transformers():
-    name, texts = NAMES["language_model"], [*TEXTS, "Great"]
+    alike = [f"The soup was {ending}" for ending in ("hot", "hot today.", "cold today.", "unappetisingly cold.")]
+    name, texts = NAMES["language_model"], [*TEXTS, *alike, "Great", "The soup"]
     model, tokenizer = transformers.AutoModelForCausalLM.from_pretrained(name), load_tokenizer(name)
     ids = [torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(text)]]) for text in texts]
     expected = [model(one, labels=one).loss.item() for one in ids]
     assert helper("language_model").loss(texts)() == pytest.approx(expected, abs=1e-4)
+    assert LanguageModel(name, Runner("cpu", "fp32", False)).loss(texts)() == pytest.approx(expected, abs=1e-4)
     assert LanguageModel(name, Runner("cpu", "bf16")).loss(texts)() == pytest.approx(expected, rel=0.01)
 
 
