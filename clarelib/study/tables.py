@@ -66,9 +66,12 @@ def _precisions(runs: Runs) -> list[str]:
     return [f"{precision} ({', '.join(own)})" if several else precision for precision, own in names.items()]
 
 
-def provenance(runs: Runs | Iterable[Run | None], judges: bool = False, hardware: bool = False) -> str:
-    """From the runs' own manifests, never from the profile at hand."""
-    found = [run for run in (on_same_rows(runs).values() if isinstance(runs, dict) else runs) if run]
+def provenance(
+    runs: Runs | Iterable[Run | None], judges: bool = False, hardware: bool = False, whole: bool = False
+) -> str:
+    """From the runs' own manifests, never from the profile at hand. Unless `whole`, they are cut as in `compare`."""
+    listed = (runs if whole else on_same_rows(runs)).values() if isinstance(runs, dict) else runs
+    found = [run for run in listed if run]
     if not found:
         return "Not run."
     manifests = [run.manifest for run in found]

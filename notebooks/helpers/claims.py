@@ -82,7 +82,7 @@ class Claims:
         self.used: Runs = {}
 
     @cached_property
-    def parts(self) -> pd.DataFrame:
+    def _judged(self) -> list[Json]:
         lines = []
         for number in self.numbers:
             own = self._parts_of(number) or [_part("none in this profile", None)]
@@ -90,15 +90,20 @@ class Claims:
             lines += [
                 {"Claim": number, "Verdict": verdict, **part} for part, verdict in zip(own, verdicts, strict=True)
             ]
+        return lines
+
+    @cached_property
+    def parts(self) -> pd.DataFrame:
         columns = ["Claim", "Part", "Claimed", "Measured", "Rows", "Where both break", "Both", "Verdict"]
-        return pd.DataFrame(lines, columns=columns, dtype=object).fillna("")
+        return pd.DataFrame(self._judged, columns=columns, dtype=object).fillna("")
 
     def verdicts(self) -> Table:
         lines = []
         for number in self.numbers:
             own = self.parts[self.parts.Claim == number]
-            kind = next((kind for kind in ("contradicted", "open", "supported") if any(own.Verdict == kind)), None)
-            weakest = "{Part} is {Measured}".format_map(own[own.Verdict == kind].iloc[0]) if kind else ""
+            tested = (part for part in self._judged if part["Claim"] == number and part["Verdict"] != "untested")
+            worst = min(tested, key=lambda part: (part["test"].p_value, part["test"].supported), default=None)
+            weakest = "{Part} is {Measured}".format_map(worst) if worst else ""
             counts = ", ".join(f"{count} {kind}" for kind in KINDS if (count := sum(own.Verdict == kind)))
             lines.append((number, CLAIMS[number].says, judge_claim(list(own.Verdict)), counts, weakest))
         frame = pd.DataFrame(lines, columns=["Claim", "The paper says", "Verdict", "Parts", "One of its weakest parts"])

@@ -1,4 +1,4 @@
-"""The larger figures. Each function gives None if its runs are missing, which removes the figure's files."""
+"""The larger figures. Each comes with a note on the runs that it shows, and is None if its runs are missing."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,13 @@ from matplotlib.lines import Line2D
 
 from clarelib.quality.intervals import estimate, point_estimates
 from clarelib.quality.scores import PAPER_METRICS
-from clarelib.study import datasets
+from clarelib.study import datasets, tables
 from clarelib.study.exports import Runs
 
 METHODS = ("clare", "clare-released", "clare-frugal", "textfooler", "textfooler-lm", "bert-attack")
 COLOURS = dict(zip(METHODS, ("#0173b2", "#56b4e9", "#029e73", "#de8f05", "#8c564b", "#cc78bc"), strict=True))
+
+Drawn = tuple[Figure | None, str]
 
 
 def _complete(runs: Runs, titles: Sequence[str]) -> list[str]:
@@ -24,44 +26,48 @@ def _complete(runs: Runs, titles: Sequence[str]) -> list[str]:
     ]
 
 
-def _finish(figure: Figure, panels: Sequence[Axes], methods: Sequence[str]) -> Figure:
+def _finish(figure: Figure, panels: Sequence[Axes], methods: Sequence[str], drawn: Runs) -> Drawn:
     for axes in panels:
         axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=COLOURS[method], marker="o", label=method) for method in methods]
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False, columnspacing=1)
-    return figure
+    return figure, tables.provenance(drawn, whole=True)
 
 
-def overview(runs: Runs) -> Figure | None:
+def overview(runs: Runs) -> Drawn:
     """A-rate against queries and against Sim. A drafted run has no queries, so clare's are those of its exact run."""
     if not (names := _complete(runs, ["clare", "textfooler"])):
-        return None
+        return None, ""
     size = (9, 1.3 + 2.2 * len(names))
     figure, panels = plt.subplots(
         len(names), 2, figsize=size, sharex="col", sharey="row", squeeze=False, layout="constrained"
     )
     shown = set()
+    drawn: Runs = {}
     for line, name in zip(panels, names, strict=True):
         for axes, metric in zip(line, ["Queries", "Sim"], strict=True):
+            title = datasets.title(name)
             for method in METHODS:
-                run = runs.get((name, method))
+                run = runs.get(key := (name, method))
                 if run and run.drafted and metric == "Queries":
-                    run = runs.get((name, f"{method}, exact"))
+                    run = runs.get(key := (name, f"{method}, exact"))
                 if run:
+                    drawn[key] = run
+                    title += f"; exact {method} on {len(run.rows)} rows" * (key[1] != method)
                     x, y = estimate(run.scores[metric]), estimate(run.scores["A-rate"])
                     across, up = ([[max(0, one.value - one.low)], [max(0, one.high - one.value)]] for one in (x, y))
                     axes.errorbar(x.value, y.value, up, across, "o", color=COLOURS[method], elinewidth=1)
                     shown.add(method)
-            axes.set(title=datasets.title(name))
+            axes.set(title=title)
         line[0].set(xscale="log", ylabel="rows broken (%)")
     panels[-1, 0].set_xlabel("queries a row (fewer is better)")
     panels[-1, 1].set_xlabel("Sim to the original (higher is better)")
-    return _finish(figure, list(panels.flat), [method for method in METHODS if method in shown])
+    return _finish(figure, list(panels.flat), [method for method in METHODS if method in shown], drawn)
 
 
-def edit_cap(runs: Runs, methods: Sequence[str]) -> Figure | None:
+def edit_cap(runs: Runs, methods: Sequence[str]) -> Drawn:
     if not (names := _complete(runs, methods)):
-        return None
+        return None, ""
     caps, size = range(1, 16), (13, 1.2 + 2.1 * len(names))
     figure, panels = plt.subplots(len(names), 5, figsize=size, sharex=True, squeeze=False, layout="constrained")
     for line, name in zip(panels, names, strict=True):
@@ -74,12 +80,12 @@ def edit_cap(runs: Runs, methods: Sequence[str]) -> Figure | None:
         line[0].set_ylim(0, 103)
     for axes in panels[-1]:
         axes.set_xlabel("$T$, the most edits allowed")
-    return _finish(figure, list(panels.flat), methods)
+    return _finish(figure, list(panels.flat), methods, {key: run for key, run in runs.items() if key[0] in names})
 
 
-def trade_off(runs: Runs, methods: Sequence[str]) -> Figure | None:
+def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:
     if not any(runs.values()):
-        return None
+        return None, ""
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
     for axes, metric in zip(panels, ["Sim", "PPL"], strict=True):
         for method in methods:
@@ -93,24 +99,26 @@ def trade_off(runs: Runs, methods: Sequence[str]) -> Figure | None:
             axes.plot(x[:1], y[:1], "o", color=COLOURS[method], markersize=9)
         axes.set(xlabel=metric, ylim=(-3, 103))
     panels[0].set_ylabel("A-rate (%)")
-    return _finish(figure, panels, methods)
+    return _finish(figure, panels, methods, runs)
 
 
-def query_budget(runs: Runs) -> Figure | None:
+def query_budget(runs: Runs) -> Drawn:
     """The share of rows broken within each number of queries, for the runs that had no drafts."""
     counted = {
         (name, title.removesuffix(", exact")): run for (name, title), run in runs.items() if run and not run.drafted
     }
     if not (names := _complete(dict(counted), ["clare", "clare-frugal"])):
-        return None
+        return None, ""
     figure, panels = plt.subplots(1, len(names), figsize=(5 + 2 * len(names), 3.8), squeeze=False, layout="constrained")
     methods = [method for method in METHODS if any((name, method) in counted for name in names)]
+    drawn: Runs = {}
     for axes, name in zip(panels[0], names, strict=True):
         budgets = np.geomspace(3, 1.3 * np.nanmax([10, counted[name, "clare"].scores.Queries.max()]), 200)
         for method in (method for method in methods if (name, method) in counted):
-            scores = counted[name, method].head(len(counted[name, "clare"].rows)).scores
+            run = drawn[name, method] = counted[name, method].head(len(counted[name, "clare"].rows))
+            scores = run.scores
             axes.plot(
                 budgets, [(scores["A-rate"] * (scores.Queries <= b)).mean() for b in budgets], color=COLOURS[method]
             )
         axes.set(xscale="log", xlabel="query budget", ylabel="A-rate (%)", ylim=(-3, 103), title=datasets.title(name))
-    return _finish(figure, panels[0], methods)
+    return _finish(figure, panels[0], methods, drawn)
