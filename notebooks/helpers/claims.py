@@ -100,12 +100,13 @@ class Claims:
     def verdicts(self) -> Table:
         lines = []
         for number in self.numbers:
-            own = self.parts[self.parts.Claim == number]
-            tested = (part for part in self._judged if part["Claim"] == number and part["Verdict"] != "untested")
+            own = [part for part in self._judged if part["Claim"] == number]
+            verdicts = [part["Verdict"] for part in own]
+            tested = (part for part in own if part["Verdict"] != "untested")
             worst = min(tested, key=lambda part: (part["test"].p_value, part["test"].supported), default=None)
             weakest = "{Part} is {Measured}".format_map(worst) if worst else ""
-            counts = ", ".join(f"{count} {kind}" for kind in KINDS if (count := sum(own.Verdict == kind)))
-            lines.append((number, CLAIMS[number].says, judge_claim(list(own.Verdict)), counts, weakest))
+            counts = ", ".join(f"{count} {kind}" for kind in KINDS if (count := verdicts.count(kind)))
+            lines.append((number, CLAIMS[number].says, judge_claim(verdicts), counts, weakest))
         frame = pd.DataFrame(lines, columns=["Claim", "The paper says", "Verdict", "Parts", "One of its weakest parts"])
         tally = ", ".join(f"{name} {count}" for name, count in frame.Verdict.value_counts(sort=False).items())
         return Table(frame, f"The claims: {tally}", tables.provenance(self.used))

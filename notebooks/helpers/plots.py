@@ -42,7 +42,6 @@ def overview(runs: Runs) -> Drawn:
     figure, panels = plt.subplots(
         len(names), 2, figsize=size, sharex="col", sharey="row", squeeze=False, layout="constrained"
     )
-    shown = set()
     drawn: Runs = {}
     for line, name in zip(panels, names, strict=True):
         for axes, metric in zip(line, ["Queries", "Sim"], strict=True):
@@ -57,11 +56,11 @@ def overview(runs: Runs) -> Drawn:
                     x, y = estimate(run.scores[metric]), estimate(run.scores["A-rate"])
                     across, up = ([[max(0, one.value - one.low)], [max(0, one.high - one.value)]] for one in (x, y))
                     axes.errorbar(x.value, y.value, up, across, "o", color=COLOURS[method], elinewidth=1)
-                    shown.add(method)
             axes.set(title=title)
         line[0].set(xscale="log", ylabel="rows broken (%)")
     panels[-1, 0].set_xlabel("queries a row (fewer is better)")
     panels[-1, 1].set_xlabel("Sim to the original (higher is better)")
+    shown = {title.removesuffix(", exact") for _, title in drawn}
     return _finish(figure, list(panels.flat), [method for method in METHODS if method in shown], drawn)
 
 
