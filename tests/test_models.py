@@ -23,6 +23,7 @@ from clarelib.models import hardware, helpers
 from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
 from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
+from clarelib.models.linear import product
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
@@ -99,6 +100,16 @@ def test_reduced_precision_stays_close_and_confirms_in_the_victims_own(precision
     exact, rough = plainly(victim.model, victim.tokenizer, texts), torch.tensor(victim.classify(texts)())
     assert 1e-4 < (rough.log() - exact.log()).abs().mean() < 0.15
     torch.testing.assert_close(torch.tensor(victim.confirm(texts)()), exact, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("biased", [True, False])
+def test_bf16_on_a_cpu_without_it_rounds_as_torchs_own(monkeypatch, biased):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    inputs, weight, bias = torch.randn(3, 96, 96, generator=torch.Generator().manual_seed(0)).bfloat16()
+    bias = bias[0] if biased else None
+    ours, plain = product(weight, bias)(inputs), torch.nn.functional.linear(inputs, weight, bias)
+    torch.testing.assert_close(ours, plain)
+    assert (ours == plain).float().mean() > 0.99
 
 
 def test_a_batch_that_runs_out_of_memory_is_split_and_repeats_are_dropped():

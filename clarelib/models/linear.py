@@ -24,6 +24,10 @@ def product(weight: Tensor, bias: Tensor | None) -> Linear:
     if weight.is_cpu and weight.dtype != torch.float16 and torch.cpu.get_capabilities().get("avx512_bf16"):
         packed = torch.ops.mkldnn._reorder_linear_weight(weight)
         return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+    # On other CPUs torch's bf16 is many times slower. bf16 hardware also sums in fp32, and rounds once at the end.
+    if weight.is_cpu and weight.dtype == torch.bfloat16:
+        widened = product(weight.float(), None if bias is None else bias.float())
+        return lambda inputs: widened(inputs.float()).bfloat16()
     return lambda inputs: nn.functional.linear(inputs, weight, bias)
 
 
