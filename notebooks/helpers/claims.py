@@ -79,7 +79,8 @@ class Claims:
     def __init__(self, study: Study, notebook: str = "") -> None:
         self.study, self.config, self.focus = study, study.profile, study.profile.focus
         self.numbers = [number for number, claim in CLAIMS.items() if claim.notebook.startswith(notebook)]
-        self.used: Runs = {}
+        self._runs: Runs = {}
+        self._compared: Runs = {}
 
     @cached_property
     def _judged(self) -> list[Json]:
@@ -109,7 +110,7 @@ class Claims:
             lines.append((number, CLAIMS[number].says, judge_claim(verdicts), counts, weakest))
         frame = pd.DataFrame(lines, columns=["Claim", "The paper says", "Verdict", "Parts", "One of its weakest parts"])
         tally = ", ".join(f"{name} {count}" for name, count in frame.Verdict.value_counts(sort=False).items())
-        return Table(frame, f"The claims: {tally}", tables.provenance(self.used))
+        return Table(frame, f"The claims: {tally}", tables.provenance(self._compared, whole=True))
 
     def _parts_of(self, number: int) -> list[Json]:
         main, focus, beats, five = self.config.main_datasets, self.focus, self._beats, PAPER_METRICS
@@ -158,17 +159,18 @@ class Claims:
         return list(parts[number]())
 
     def _run(self, dataset: str, title: str) -> Run | None:
-        if (dataset, title) not in self.used:
+        if (dataset, title) not in self._runs:
             run = self.study.read(dataset, title)
             victim = self.study.victim_of(dataset, run) if run else None
-            self.used[dataset, title] = run if victim and not near_chance(victim) else None
-        return self.used[dataset, title]
+            self._runs[dataset, title] = run if victim and not near_chance(victim) else None
+        return self._runs[dataset, title]
 
     def _gap(self, what: str, dataset: str, first: str, second: str, metric: str, bounds: tuple[float, float]) -> Json:
         """A part on the first run's metric less the second's."""
         one, other, digits = self._run(dataset, first), self._run(dataset, second), tables.DIGITS.get(metric, 1)
         if not (one and other) or (metric == "GErr" and any(run.manifest["grammar_failure"] for run in (one, other))):
             return _part(what, None, *bounds)
+        self._compared |= {(dataset, first): one, (dataset, second): other}
         a, b = one.scores[metric].align(other.scores[metric], join="inner")
         found = _part(what, difference(a, b), *bounds, digits)
         if metric != "A-rate":
@@ -229,6 +231,7 @@ class Claims:
         """Edits of one row are resampled together."""
         if not (run := self._run(self.focus, ALL_ACTIONS)):
             return None
+        self._compared[self.focus, ALL_ACTIONS] = run
         edits = run.edits[run.edits.kind == kind]
         by_row = (100.0 * pd.Series(edits.index.isin(edits.query(condition).index), edits.index)).groupby(
             edits["index"]
