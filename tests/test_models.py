@@ -21,7 +21,7 @@ from clarelib.english import is_whole_word
 from clarelib.files.records import read_manifest, read_run
 from clarelib.models import hardware, helpers
 from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
-from clarelib.models.infiller import Infiller
+from clarelib.models.infiller import Infiller, Substituter
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.linear import product
 from clarelib.models.loading import load_tokenizer
@@ -199,7 +199,9 @@ def test_bert_attacks_candidates_are_those_of_stock_bert_on_the_unmasked_text(wo
         combinations.sort(key=lambda pieces: model(ids[pieces], labels=ids[pieces]).loss.item())
     expected = ["".join(pieces).replace("##", "") for pieces in combinations[:top_k]]
     expected = [spelt for spelt in expected if len(shape) > 1 or is_whole_word(spelt)]
-    assert len(expected) > 2 and substituter.substitute([("it is a ", word, " film .", top_k)]) == [expected]
+    general = Substituter(substituter.name, Runner("cpu", "fp32", fast_paths=False), model, tokenizer)
+    for path in (substituter, general):
+        assert len(expected) > 2 and path.substitute([("it is a ", word, " film .", top_k)]) == [expected]
 
 
 def test_the_encoders_fast_path_agrees_with_the_general_one():

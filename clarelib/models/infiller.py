@@ -135,8 +135,15 @@ class Substituter(Infiller):
     def _shape(self, token: int) -> str:
         return re.sub(r"[A-Za-z0-9]+", "a", self.pieces[token])
 
+    @cached_property
+    def _whole_encoder(self) -> packed.PackedEncoder:
+        return packed.PackedEncoder(self.model, self.runner, focus_only=False)
+
     def _loss(self, batch: Batch) -> Tensor:
         ids = batch.pad(batch.ids)
-        with self.runner.autocast():
-            logits = self.model(input_ids=ids).logits
+        if self.encoder and self.head:
+            logits = batch.pad(self.head(self._whole_encoder(batch)))
+        else:
+            with self.runner.autocast():
+                logits = self.model(input_ids=ids).logits
         return torch.nn.functional.cross_entropy(logits.float().transpose(1, 2), ids, reduction="none").mean(dim=1)
