@@ -80,7 +80,6 @@ class Claims:
         self.study, self.config, self.focus = study, study.profile, study.profile.focus
         self.numbers = [number for number, claim in CLAIMS.items() if claim.notebook.startswith(notebook)]
         self._runs: Runs = {}
-        self._compared: Runs = {}
 
     @cached_property
     def _judged(self) -> list[Json]:
@@ -110,7 +109,8 @@ class Claims:
             lines.append((number, CLAIMS[number].says, judge_claim(verdicts), counts, weakest))
         frame = pd.DataFrame(lines, columns=["Claim", "The paper says", "Verdict", "Parts", "One of its weakest parts"])
         tally = ", ".join(f"{name} {count}" for name, count in frame.Verdict.value_counts(sort=False).items())
-        return Table(frame, f"The claims: {tally}", tables.provenance(self._compared, whole=True))
+        runs = {key: run for part in self._judged for key, run in part.get("runs", {}).items()}
+        return Table(frame, f"The claims: {tally}", tables.provenance(runs, whole=True))
 
     def _parts_of(self, number: int) -> list[Json]:
         main, focus, beats, five = self.config.main_datasets, self.focus, self._beats, PAPER_METRICS
@@ -143,8 +143,8 @@ class Claims:
             ],
             11: self._infillers,
             12: lambda: [
-                _part("Replace on a noun (%)", self._share_of_edits("replace", "tags == 'NOUN'"), 59, 69),
-                _part("Insert in a noun phrase (%)", self._share_of_edits("insert", "in_noun_phrase == True"), 43, 53),
+                self._share_of_edits("Replace on a noun (%)", "replace", "tags == 'NOUN'", (59, 69)),
+                self._share_of_edits("Insert in a noun phrase (%)", "insert", "in_noun_phrase == True", (43, 53)),
             ],
             13: lambda: self._training(accuracy=True),
             14: lambda: self._training(accuracy=False),
@@ -170,9 +170,9 @@ class Claims:
         one, other, digits = self._run(dataset, first), self._run(dataset, second), tables.DIGITS.get(metric, 1)
         if not (one and other) or (metric == "GErr" and any(run.manifest["grammar_failure"] for run in (one, other))):
             return _part(what, None, *bounds)
-        self._compared |= {(dataset, first): one, (dataset, second): other}
         a, b = one.scores[metric].align(other.scores[metric], join="inner")
-        found = _part(what, difference(a, b), *bounds, digits)
+        runs = {(dataset, first): one, (dataset, second): other}
+        found = _part(what, difference(a, b), *bounds, digits) | {"runs": runs}
         if metric != "A-rate":
             common = common_difference(a, b)
             found |= {
@@ -227,16 +227,15 @@ class Claims:
                 part |= {"Measured": f"{ratio:.1f}", "Verdict": "supported" if ratio > 1 else "contradicted"}
             yield part
 
-    def _share_of_edits(self, kind: str, condition: str) -> Interval | None:
+    def _share_of_edits(self, what: str, kind: str, condition: str, bounds: tuple[float, float]) -> Json:
         """Edits of one row are resampled together."""
         if not (run := self._run(self.focus, ALL_ACTIONS)):
-            return None
-        self._compared[self.focus, ALL_ACTIONS] = run
+            return _part(what, None, *bounds)
         edits = run.edits[run.edits.kind == kind]
         by_row = (100.0 * pd.Series(edits.index.isin(edits.query(condition).index), edits.index)).groupby(
             edits["index"]
         )
-        return share(by_row.mean(), by_row.size())
+        return _part(what, share(by_row.mean(), by_row.size()), *bounds) | {"runs": {(self.focus, ALL_ACTIONS): run}}
 
     def _training(self, accuracy: bool) -> Iterable[Json]:
         said = [
