@@ -83,22 +83,24 @@ def edit_cap(runs: Runs, methods: Sequence[str]) -> Drawn:
 
 
 def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:
-    if not any(runs.values()):
+    """A line can turn back on itself, so each point is marked with its threshold."""
+    curves: dict[str, dict[str, pd.Series]] = {}
+    for (_, title), run in runs.items():
+        method, _, threshold = title.rpartition(" at ")
+        if run:
+            curves.setdefault(method, {})[threshold] = point_estimates(run.scores)
+    if not curves:
         return None, ""
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 4.2), sharey=True, layout="constrained")
     for axes, metric in zip(panels, ["Sim", "PPL"], strict=True):
-        for method in methods:
-            own = [
-                point_estimates(run.scores)
-                for (_, title), run in runs.items()
-                if run and title.startswith(f"{method} at")
-            ]
-            x, y = [means[metric] for means in own], [means["A-rate"] for means in own]
-            axes.plot(x, y, "o-", color=COLOURS[method], markersize=4)
-            axes.plot(x[:1], y[:1], "o", color=COLOURS[method], markersize=9)
+        for method, curve in curves.items():
+            points = {threshold: (means[metric], means["A-rate"]) for threshold, means in curve.items()}
+            axes.plot(*zip(*points.values(), strict=True), "o-", color=COLOURS[method], markersize=4)
+            for threshold, point in points.items():
+                axes.annotate(threshold, point, (3, 4), textcoords="offset points", color=COLOURS[method], size=8)
         axes.set(xlabel=metric, ylim=(-3, 103))
     panels[0].set_ylabel("A-rate (%)")
-    return _finish(figure, panels, methods, runs)
+    return _finish(figure, panels, [method for method in methods if method in curves], runs)
 
 
 def query_budget(runs: Runs) -> Drawn:
