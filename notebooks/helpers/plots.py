@@ -1,6 +1,7 @@
 """The larger figures. Each comes with a note on the runs that it shows, and is None if its runs are missing."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -83,7 +84,7 @@ def edit_cap(runs: Runs, methods: Sequence[str]) -> Drawn:
 
 
 def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:
-    """A line can turn back on itself, so each point is marked with its threshold."""
+    """A line can turn back on itself, so the shape of each point gives its threshold."""
     curves: dict[str, dict[str, pd.Series]] = {}
     for (_, title), run in runs.items():
         method, _, threshold = title.rpartition(" at ")
@@ -91,15 +92,19 @@ def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:
             curves.setdefault(method, {})[threshold] = point_estimates(run.scores)
     if not curves:
         return None, ""
+    thresholds = sorted({threshold for curve in curves.values() for threshold in curve}, key=float)
+    shapes = dict(zip(thresholds, cycle("os^DXvP*")))
     figure, panels = plt.subplots(1, 2, figsize=(9, 4.2), sharey=True, layout="constrained")
     for axes, metric in zip(panels, ["Sim", "PPL"], strict=True):
         for method, curve in curves.items():
             points = {threshold: (means[metric], means["A-rate"]) for threshold, means in curve.items()}
-            axes.plot(*zip(*points.values(), strict=True), "o-", color=COLOURS[method], markersize=4)
+            axes.plot(*zip(*points.values(), strict=True), color=COLOURS[method])
             for threshold, point in points.items():
-                axes.annotate(threshold, point, (3, 4), textcoords="offset points", color=COLOURS[method], size=8)
+                axes.plot(*point, marker=shapes[threshold], color=COLOURS[method])
         axes.set(xlabel=metric, ylim=(-3, 103))
     panels[0].set_ylabel("A-rate (%)")
+    keys = [Line2D([], [], color="grey", linestyle="", marker=shape, label=name) for name, shape in shapes.items()]
+    panels[0].legend(handles=keys, title="threshold")
     return _finish(figure, panels, [method for method in methods if method in curves], runs)
 
 
