@@ -4,11 +4,13 @@ CUDA is compared with the CPU, on seeded random weights in the real shapes. With
 with tiny models. That keeps it working, and says nothing about CUDA.
 """
 
+import copy
 import json
 from functools import cache
 
 import pytest
 import torch
+import transformers
 
 from clarelib.engine.engine import GPU_POOLING, Engine
 from clarelib.files.rows import Row
@@ -16,7 +18,7 @@ from clarelib.models.runner import Runner
 from clarelib.models.victims.loading import load_victim
 from clarelib.settings import make_settings
 from clarelib.study import datasets
-from clarelib.study.profiles import Recipe
+from clarelib.study.profiles import TEXTCNN, Recipe
 from clarelib.study.training import train, victim_inputs
 from helpers.benchmark import time_random_models
 from helpers.random_models import random_models, random_texts
@@ -75,6 +77,52 @@ def test_overlapped_lanes_make_the_same_edits_as_the_cpu(draft):
     assert any(result.status == "success" for result in expected.values())
     # The last digits differ between devices, and may break a near tie the other way.
     assert sum(found[number] == expected[number] for number in expected) >= len(rows) - 2
+
+
+@pytest.fixture(scope="module")
+def other_models(tmp_path_factory):
+    """Tiny ones: a victim with no fast path, and what only the baselines, the metrics and the label checks need."""
+    folder, tokenizer = tmp_path_factory.mktemp("models"), copy.deepcopy(plain().victim.tokenizer)
+    tokenizer.bos_token, tokenizer.model_input_names = tokenizer.cls_token, ["input_ids", "attention_mask"]
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    labels = {0: "contradiction", 1: "neutral"}
+    roles = {
+        "victim": ("SequenceClassification", "electra", {"intermediate_size": 32}),
+        "language_model": ("CausalLM", "gpt2", {}),
+        "substituter": ("MaskedLM", "bert", {"intermediate_size": 32}),
+        "judge": ("SequenceClassification", "deberta-v2", {"intermediate_size": 32, "id2label": labels}),
+        "task_judge": ("Seq2SeqLM", "t5", {"d_ff": 32, "num_decoder_layers": 2, "decoder_start_token_id": 0}),
+    }
+    torch.manual_seed(0)
+    for role, (head, family, more) in roles.items():
+        config = transformers.AutoConfig.for_model(family, **sizes, **more)
+        model = getattr(transformers, f"AutoModelFor{head}").from_config(config)
+        for parameter in model.parameters():
+            parameter.data += 0.15 * torch.randn_like(parameter)
+        model.save_pretrained(folder / role), tokenizer.save_pretrained(folder / role)
+    return {role: folder / role for role in roles}
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+def test_the_other_models_and_the_general_path_agree_with_the_cpu(other_models, precision, tolerance):
+    runners = Runner(DEVICE, precision), Runner("cpu", "fp32", fast_paths=False)
+    engines = [Engine(runner=runner, **other_models) for runner in runners]
+    questions = [(text, ("sport", "business"), None) for text in TEXTS[:16]]
+    for request, items in {"classify": TEXTS, "loss": TEXTS[:16], "judge": PAIRS, "opinion": questions}.items():
+        found, expected = (torch.tensor(one.ask(request, items)) for one in engines)
+        assert expected.std(dim=0).min() > tolerance / 2, f"{request}: the texts must differ by more than rounding does"
+        torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+    places = [("The ", word, " won again.", 20) for word in ("team", "well-known", "frobnicator")]
+    for found, expected in zip(*(one.ask("substitute", places) for one in engines), strict=True):
+        assert len(set(found) & set(expected)) > 0.8 * len(expected)
+
+
+def test_a_textcnn_trained_on_the_device_answers_there_as_on_the_cpu(tmp_path):
+    rows, labels = datasets.load("demo_topics", "train"), datasets.SOURCES["demo_topics"].labels
+    folder = train(Recipe(TEXTCNN, 5, 3e-3, 8), rows, rows, labels, tmp_path, DEVICE, fp16=not TINY)
+    found, expected = (torch.tensor(load_victim(folder, Runner(place)).confirm(TEXTS)) for place in (DEVICE, "cpu"))
+    assert (rows.label == [labels[number] for number in found.argmax(dim=1)]).mean() > 0.9
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
 
 
 def test_attention_never_runs_through_cudnn():
