@@ -1,12 +1,15 @@
-"""Seeded fine-tuning of victims. The best validation epoch is kept, and a matching checkpoint is reused."""
+"""Seeded fine-tuning of victims.
 
-import copy
+The best validation epoch is kept, and a checkpoint with the same recipe and rows is reused.
+Training can take hours, so its state is saved as it goes, and the same call resumes it.
+"""
+
+import io
 import json
 import math
 import random
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +31,7 @@ from clarelib.study.profiles import TEXTCNN, Recipe
 CHECKPOINT_FORMAT = 1
 # Longer than in training, so that a sampled row of 100 words is not refused for its word pieces.
 TOKENS_READ = 256
+SECONDS_BETWEEN_SAVES = 120
 
 
 class _Transformer(nn.Module):
@@ -126,59 +130,151 @@ def train(
     # Jobs that need one victim take turns, and only the first trains it.
     with FileLock(folder.with_suffix(".turn")):
         if not (folder / "training.json").exists():
-            log = _fit(recipe, rows, validation, labels, folder, best_device(device_name), fp16)
+            training = Training(recipe, rows, labels, best_device(device_name), fp16)
+            log = training.fit(validation, folder)
             # Written last: its presence says that the checkpoint is whole.
             write_whole(
                 folder / "training.json", json.dumps({"format": CHECKPOINT_FORMAT, **identity, **log}, indent=1)
             )
+            (folder / Training.STATE_FILE).unlink(missing_ok=True)
     return folder
 
 
-def _fit(
-    recipe: Recipe,
-    rows: pd.DataFrame,
-    validation: pd.DataFrame,
-    labels: Sequence[str],
-    folder: Path,
-    device: torch.device,
-    fp16: bool,
-) -> Json:
-    began, rng = time.perf_counter(), random.Random(recipe.seed)
-    torch.manual_seed(recipe.seed)
-    texts, gold = victim_inputs(rows), torch.tensor([labels.index(label) for label in rows.label], device=device)
-    model = (
-        TextCNN.for_texts([*rows.text, *rows.text_pair], labels)
-        if recipe.base == TEXTCNN
-        else _Transformer(recipe, labels)
-    )
-    model.to(device)
-    steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=recipe.learning_rate, fused=True)
-    warm_up = max(1, steps // 10)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / warm_up, 1 - step / steps))
+class Training:
+    """One model on its way to being a victim, with all that is needed to go on after a kill."""
 
-    scaler, reduced = torch.amp.GradScaler(device.type, enabled=fp16), torch.float16 if fp16 else torch.bfloat16
-    accuracies: list[float] = []
-    with tqdm(total=steps, desc="training", leave=False, disable=None) as progress, without_cudnn_attention():
-        for _ in range(recipe.epochs):
-            model.train()
-            for batch in _batches(texts, recipe.batch_size, rng):
-                with torch.autocast(device.type, reduced) if fp16 or recipe.bf16 else nullcontext():
-                    loss = nn.functional.cross_entropy(model([texts[i] for i in batch]), gold[batch])
-                torch.autograd.backward(scaler.scale(loss))
-                scaler.unscale_(optimizer)
-                nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                scaler.step(optimizer)
-                scaler.update()
-                schedule.step()
-                optimizer.zero_grad()
+    STATE_FILE = "state.pt"
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        rows: pd.DataFrame,
+        labels: Sequence[str],
+        device: torch.device,
+        fp16: bool,
+    ) -> None:
+        self.labels = labels
+        self.device = device
+        self.texts = victim_inputs(rows)
+        self.gold = torch.tensor([labels.index(label) for label in rows.label], device=device)
+
+        torch.manual_seed(recipe.seed)
+        self.model: TextCNN | _Transformer
+        if recipe.base == TEXTCNN:
+            self.model = TextCNN.for_texts([*rows.text, *rows.text_pair], labels)
+        else:
+            self.model = _Transformer(recipe, labels)
+        self.model.to(device)
+
+        # Every batch is drawn now, so that a step's number is enough to find its rows again.
+        rng = random.Random(recipe.seed)
+        epochs = [_batches(self.texts, recipe.batch_size, rng) for _ in range(recipe.epochs)]
+        self.batches = [batch for epoch in epochs for batch in epoch]
+        self.steps_an_epoch = len(epochs[0])
+
+        parameters = self.model.parameters()
+        self.optimizer = torch.optim.AdamW(parameters, lr=recipe.learning_rate, fused=True)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self._share_of_rate)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
+        self.reduced_type = torch.float16 if fp16 else torch.bfloat16
+        self.is_reduced = fp16 or recipe.bf16
+
+        self.steps_done = 0
+        self.seconds = 0.0
+        self.accuracies: list[float] = []  # on the validation rows, after each epoch
+        self.best_weights: dict[str, Tensor] = {}
+
+    def _share_of_rate(self, step: int) -> float:
+        """The learning rate rises over the first tenth of the steps, and then falls to zero."""
+        steps = len(self.batches)
+        warm_up = max(1, steps // 10)
+        return min((step + 1) / warm_up, 1 - step / steps)
+
+    def fit(self, validation: pd.DataFrame, folder: Path) -> Json:
+        """Trains to the last step, saves the best epoch in `folder`, and says how it went."""
+        state_file = folder / self.STATE_FILE
+        if state_file.is_file():
+            self._restore(state_file)
+
+        steps = len(self.batches)
+        progress = tqdm(
+            desc="training", total=steps, initial=self.steps_done, leave=False, disable=None
+        )
+        saved_at = self.seconds
+        with progress, without_cudnn_attention():
+            for batch in self.batches[self.steps_done :]:
+                began = time.perf_counter()
+                self._step(batch)
+                if self.steps_done % self.steps_an_epoch == 0:
+                    self._end_epoch(validation)
+                self.seconds += time.perf_counter() - began
+                if self.seconds - saved_at >= SECONDS_BETWEEN_SAVES:
+                    self._save(state_file)
+                    saved_at = self.seconds
                 progress.update()
-            accuracy = _accuracy(model, validation, labels)
-            if accuracy > max(accuracies, default=-1):
-                best = copy.deepcopy(model.state_dict())
-            accuracies.append(accuracy)
 
-    model.load_state_dict(best)
-    folder.mkdir(parents=True, exist_ok=True)
-    model.cpu().save(folder)
-    return {"train_rows": len(rows), "steps": steps, "validation": accuracies, "seconds": time.perf_counter() - began}
+        self.model.load_state_dict(self.best_weights, strict=False)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.model.cpu().save(folder)
+        return {
+            "train_rows": len(self.texts),
+            "steps": steps,
+            "validation": self.accuracies,
+            "seconds": self.seconds,
+        }
+
+    def _step(self, batch: list[int]) -> None:
+        self.model.train()
+        with torch.autocast(self.device.type, self.reduced_type, enabled=self.is_reduced):
+            logits = self.model([self.texts[row] for row in batch])  # (rows, classes)
+            loss = nn.functional.cross_entropy(logits, self.gold[batch])
+        torch.autograd.backward(self.scaler.scale(loss))
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.schedule.step()
+        self.optimizer.zero_grad()
+        self.steps_done += 1
+
+    def _end_epoch(self, validation: pd.DataFrame) -> None:
+        accuracy = _accuracy(self.model, validation, self.labels)
+        if accuracy > max(self.accuracies, default=-1):
+            self.best_weights = self._trained_weights()
+        self.accuracies.append(accuracy)
+
+    def _trained_weights(self) -> dict[str, Tensor]:
+        """A copy of the weights that training changes. With an adapter, those are few."""
+        return {
+            name: weight.detach().clone()
+            for name, weight in self.model.named_parameters()
+            if weight.requires_grad
+        }
+
+    def _save(self, path: Path) -> None:
+        state = {
+            "weights": self._trained_weights(),
+            "optimizer": self.optimizer.state_dict(),
+            "schedule": self.schedule.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "dropout": torch.get_rng_state(),
+            "steps_done": self.steps_done,
+            "seconds": self.seconds,
+            "accuracies": self.accuracies,
+            "best_weights": self.best_weights,
+        }
+        content = io.BytesIO()
+        torch.save(state, content)
+        write_whole(path, content.getvalue())
+
+    def _restore(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        self.model.load_state_dict(state["weights"], strict=False)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.schedule.load_state_dict(state["schedule"])
+        self.scaler.load_state_dict(state["scaler"])
+        torch.set_rng_state(state["dropout"])
+        self.steps_done = state["steps_done"]
+        self.seconds = state["seconds"]
+        self.accuracies = state["accuracies"]
+        self.best_weights = state["best_weights"]
