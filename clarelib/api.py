@@ -1,85 +1,291 @@
-"""`clarelib.attack`."""
+"""The front door: `Attacker`, and `attack` for a single call.
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+The engine is imported late, so that a mistake in the arguments is reported before torch has loaded.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, overload
 
-from clarelib.files.examples import Columns, read_examples
+from clarelib.errors import ClareError
+from clarelib.files.examples import Columns, Examples, read_examples
 from clarelib.files.outputs import check_output
-from clarelib.results import Json, Label
-from clarelib.settings import make_settings
+from clarelib.files.rows import Row
+from clarelib.requests import Probabilities, Request, Steps, T, VictimInput
+from clarelib.results import Json, Label, Result, Results
+from clarelib.settings import Preset, Settings, make_settings
 
 if TYPE_CHECKING:
-    from clarelib.search import Search
-
-
-def attack(
-    texts: object,
-    victim: object,
-    *,
-    labels: object = None,
-    text_pairs: object = None,
-    method: "str | Search" = "clare",
-    preset: str | Sequence[str] | None = None,
-    out: str | Path | None = None,
-    limit: int | None = None,
-    text_column: str | None = None,
-    pair_column: str | None = None,
-    label_column: str | None = None,
-    format: str | None = None,
-    header: bool = True,
-    class_names: Sequence[Label] | None = None,
-    on_label: Label = None,
-    infiller: str | None = None,
-    encoder: str | None = None,
-    synonyms: str | None = None,
-    judge: str | None = None,
-    task_judge: str | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    workers: int | None = None,
-    ray_address: str | None = None,
-    progress: bool | None = None,
-    **settings: object,
-) -> Any:
-    """Edits texts until the victim gets them wrong. One string gives a `Result`; anything else gives `Results`.
-
-    texts: a string, a list of strings or of pairs, the Path of a file, a DataFrame or a `datasets.Dataset`.
-    victim: a hub name, a folder, a transformers pipeline, (model, tokenizer), a scikit-learn classifier, or a
-        function from a list of texts to a row of class probabilities, or a label, for each.
-    labels: names or numbers. Without labels, the victim's own predictions are attacked.
-    method: a name, or your own search as a generator function.
-    preset: "natural", a data set of the paper such as "ag_news", or both in a list.
-    out: a JSON Lines file that gets each result as it finishes. The same call resumes it.
-    on_label: for a multi-label victim, the label that is attacked.
-    settings: fields of `clarelib.settings.Settings`, such as `query_budget`, `target_label`, `protect` and `draft`.
-    """
-    from clarelib.search import find_method
-
-    find_method(method)
-    chosen, out = make_settings(preset, method, **settings), Path(out).expanduser() if out else None
-    if out:
-        check_output(out, [texts] if isinstance(texts, Path) else [])
-    columns = Columns(text_column, pair_column, label_column, format, header)
-    examples = read_examples(texts, labels, text_pairs, columns, limit)
-    options: Json = {"class_names": class_names, "on_label": on_label, "device": device, "precision": precision}
-    options |= {
-        "infiller": infiller,
-        "encoder": encoder,
-        "synonyms": synonyms,
-        "judge": judge,
-        "task_judge": task_judge,
-    }
-
-    # Imported late, so that a mistake in the arguments is reported before torch has loaded.
-    from clarelib.engine.cluster import start_cluster
     from clarelib.engine.engine import Engine
-    from clarelib.engine.resume import run_attack
+    from clarelib.engine.run import Engines
+    from clarelib.search import Search, Target
 
-    alone = workers is None and ray_address is None
-    with (
-        nullcontext(Engine(victim, **options)) if alone else start_cluster(workers, ray_address, victim, options) as at
-    ):
-        results = run_attack(at, examples, method, chosen, out, progress)
-    return results[0] if isinstance(texts, str) else results
+# A list of strings or of pairs, the Path of a file, a DataFrame or a `datasets.Dataset`.
+Rows = Iterable[Any] | PathLike[str]
+HELPER_ROLES = (
+    "infiller", "encoder", "language_model", "substituter", "synonyms", "judge", "task_judge",
+)  # fmt: skip
+# What `attack` hands to `Attacker`. It hands the rest to `Attacker.attack`.
+ATTACKER_OPTIONS = (
+    "class_names", "on_label", "language", "device", "precision", "workers", "ray_address",
+    "cache_size", *HELPER_ROLES,
+)  # fmt: skip
+
+
+class Attacker:
+    """Loads and checks a victim once, and attacks it many times.
+
+    Args:
+        victim: A hub name, a folder, a transformers pipeline, (model, tokenizer), a scikit-learn
+            classifier, or a function from a list of texts to an answer for each.
+        class_names: Names for the victim's outputs, in its order.
+        on_label: For a multi-label victim, the label that is attacked.
+        language: The code of the texts' language.
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps".
+        precision: What the search runs in: "auto", "fp32", "bf16", "fp16" or "int8". A success is
+            always confirmed in the victim's own.
+        workers: How many engines to run under Ray. Use `with`, or call `close`, to stop them.
+        ray_address: A running Ray cluster to put them on.
+        **models: Another helper model for any of `HELPER_ROLES`, by its name. Also `cache_size`,
+            the number of answers that are remembered.
+
+    Example:
+        >>> attacker = clarelib.Attacker(victim)
+        >>> attacker.attack("A good film.", method="clare").outcome
+        'broken'
+        >>> len(attacker.attack(["A good film.", "A dull film."], method="clare-frugal"))
+        2
+    """
+
+    def __init__(
+        self,
+        victim: object,
+        *,
+        class_names: Sequence[Label] | None = None,
+        on_label: Label = None,
+        language: str = "en",
+        device: str = "auto",
+        precision: str = "auto",
+        workers: int | None = None,
+        ray_address: str | None = None,
+        **models: Any,
+    ) -> None:
+        from clarelib.engine.cluster import start_cluster
+        from clarelib.engine.engine import Engine
+
+        options: Json = {
+            "class_names": class_names,
+            "on_label": on_label,
+            "language": language,
+            "device": device,
+            "precision": precision,
+            **models,
+        }
+        self.language = language
+        self._to_close = ExitStack()
+        self._engines: Engines
+        if workers is None and ray_address is None:
+            self._engines = Engine(victim, **options)
+        else:
+            cluster = start_cluster(workers, ray_address, victim, options)
+            self._engines = self._to_close.enter_context(cluster)
+
+    @overload
+    def attack(self, texts: str, **options: Any) -> Result: ...
+    @overload
+    def attack(self, texts: Rows, **options: Any) -> Results: ...
+    def attack(self, texts: str | Rows, **options: Any) -> Result | Results:
+        """Edits texts until the victim gets them wrong.
+
+        Args:
+            texts: One string, which gives a `Result`. Or many rows, which give `Results`: a list of
+                strings or of pairs, the Path of a file, a DataFrame or a `datasets.Dataset`.
+            **options: Any of the following.
+
+        Keyword Args:
+            labels: Each row's gold label, by name or number. With none, the victim's own
+                predictions are attacked.
+            text_pairs: Each row's second text.
+            text_column, pair_column, label_column, format, header: How a table is laid out.
+            limit: Attack only the first so many rows.
+            method: The name of a search, or your own as a generator function.
+            preset: "natural", "paper" or a data set of the paper, such as "ag_news".
+            out: A JSON Lines file that gets each result as it finishes. The same call resumes it.
+            progress: Whether to show a bar. By default, only where a person is watching.
+            Any other: A field of `clarelib.settings.Settings`, such as `query_budget`.
+        """
+        return self._attack(_Task.of(texts, language=self.language, **options))
+
+    def _attack(self, task: "_Task") -> Result | Results:
+        from clarelib.engine.run import run_attack
+
+        results = run_attack(
+            self._engines, task.examples, task.method, task.settings, task.out, task.progress
+        )
+        return results[0] if task.is_one_text else results
+
+    def retest(
+        self, records: str | Path, out: str | Path, accepted: str | Path | None = None
+    ) -> Results:
+        """Tries an earlier run's successes on this victim, with no search.
+
+        Args:
+            records: That run's records.
+            out: Where the new records go. A row is broken if the old edits still work.
+            accepted: A file of marks from the run's report. Only the accepted successes are tried.
+
+        Example:
+            >>> attacker = clarelib.Attacker(victim)
+            >>> _ = attacker.attack(["A good film."], method="clare", out="run.jsonl")
+            >>> [result.outcome for result in attacker.retest("run.jsonl", "again.jsonl")]
+            ['broken']
+        """
+        from clarelib.report.retest import retest
+
+        return retest(self._engines, Path(records), Path(out), Path(accepted) if accepted else None)
+
+    def predict(self, texts: Sequence[VictimInput]) -> list[Probabilities]:
+        """The victim's probability of each class, for each text or pair.
+
+        Example:
+            >>> attacker = clarelib.Attacker(victim)
+            >>> [[negative, positive]] = attacker.predict(["A good film."])
+            >>> attacker.classes, positive > negative
+            (['negative', 'positive'], True)
+        """
+        return self._engines.predict(texts)
+
+    @property
+    def classes(self) -> list[Label]:
+        """The victim's classes. A function's are known from `class_names`, or its first answer."""
+        return self._engines.check([], Settings()).classes
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the victim's weights. It is empty for a function."""
+        return self._engines.victim_identity()["victim_fingerprint"]
+
+    def identity(self, method: "str | Search", preset: Preset = None, **settings: Any) -> Json:
+        """All that would decide a row's result, as a manifest records it: models and settings.
+
+        It loads the method's helper models, which an attack would otherwise do at its start.
+
+        Example:
+            >>> clarelib.Attacker(victim).identity("clare", top_k=10)["top_k"]
+            10
+        """
+        chosen = make_settings(preset, method, language=self.language, **settings)
+        return self._engines.identity(method, chosen)
+
+    def target(
+        self, text: str, text_pair: str | None = None, preset: Preset = "paper", **settings: Any
+    ) -> "Target":
+        """One text, ready for a search's steps. Its gold label is the victim's prediction.
+
+        `run` takes the steps one at a time. `clarelib.search.clare` has an example.
+        """
+        chosen = make_settings(preset, language=self.language, **settings)
+        return self._engine.target(Row(0, text, text_pair), chosen)
+
+    @overload
+    def run(self, steps: Steps[T]) -> T: ...
+    @overload
+    def run(self, steps: Request[Any, T]) -> list[T]: ...
+    def run(self, steps: Any) -> Any:
+        """Answers all that a step of a search asks, and gives what it returns.
+
+        A single request from `clarelib.requests` is a step too.
+
+        Example:
+            >>> from clarelib.requests import Compare
+            >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
+            >>> cosine > 0.8
+            True
+        """
+        return self._engine.run(iter(steps))
+
+    @property
+    def _engine(self) -> "Engine":
+        from clarelib.engine.engine import Engine
+
+        if not isinstance(self._engines, Engine):
+            raise ClareError("this needs the victim in this process; leave workers out")
+        return self._engines
+
+    def close(self) -> None:
+        """Stops its workers, if it has any."""
+        self._to_close.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@overload
+def attack(texts: str, victim: object, **options: Any) -> Result: ...
+@overload
+def attack(texts: Rows, victim: object, **options: Any) -> Results: ...
+def attack(texts: str | Rows, victim: object, **options: Any) -> Result | Results:
+    """Edits texts until the victim gets them wrong. It is `Attacker` and its `attack` in one call.
+
+    Args:
+        texts: One string, which gives a `Result`, or many rows, which give `Results`.
+        victim: The classifier.
+        **options: Those of `Attacker`, and those of `Attacker.attack`.
+
+    Example:
+        >>> result = clarelib.attack("A good film.", victim, method="clare", max_edits=1)
+        >>> len(result.edits)
+        1
+    """
+    for_attacker = {name: options.pop(name) for name in ATTACKER_OPTIONS if name in options}
+    task = _Task.of(texts, language=for_attacker.get("language", "en"), **options)
+    with Attacker(victim, **for_attacker) as attacker:
+        return attacker._attack(task)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The arguments of one attack, read and checked."""
+
+    examples: Examples
+    is_one_text: bool
+    method: "str | Search"
+    settings: Settings
+    out: Path | None
+    progress: bool | None
+
+    @classmethod
+    def of(
+        cls,
+        texts: str | Rows,
+        *,
+        labels: object = None,
+        text_pairs: object = None,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+        label_column: str | None = None,
+        format: str | None = None,
+        header: bool = True,
+        limit: int | None = None,
+        method: "str | Search" = "clare",
+        preset: Preset = None,
+        out: str | Path | None = None,
+        progress: bool | None = None,
+        **changes: Any,
+    ) -> "_Task":
+        from clarelib.search import find_method
+
+        find_method(method)
+        settings = make_settings(preset, method, **changes)
+        records = Path(out).expanduser() if out else None
+        if records:
+            check_output(records, inputs=[texts] if isinstance(texts, Path) else [])
+        columns = Columns(text_column, pair_column, label_column, format, header)
+        examples = read_examples(texts, labels, text_pairs, columns, limit)
+        return cls(examples, isinstance(texts, str), method, settings, records, progress)

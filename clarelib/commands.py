@@ -4,62 +4,55 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import clarelib
 from clarelib.errors import ClareError, one_line
-from clarelib.results import Json, Result, Results
+from clarelib.files.manifests import read_manifest
+from clarelib.files.outputs import check_output
+from clarelib.files.records import read_run
+from clarelib.files.values import is_import_name
+from clarelib.report import gates
+from clarelib.results import OUTCOMES, Results
 from clarelib.settings import make_settings
 
+REFUSALS_SHOWN = 5
 
-def _victim(name: str, allow_pickle: bool) -> object:
-    if not (allow_pickle and Path(name).is_file()):
-        return name
-    try:
-        import joblib
-
-        return joblib.load(name)
-    except Exception as error:
-        raise ClareError(f"cannot load {name} ({one_line(error)})") from error
+Assignments = list[tuple[str, Any]]
 
 
-def _print_rows(results: Sequence[Result], outcome: str, most: int) -> None:
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for result in [result for result in results if result.outcome == outcome][: max(most, 0)]:
-        said = f", {result.diff(colour)}\n" if result.edits else f" was {outcome}: {result.reason}"
-        print(f"row {result.index}{said}")
+def attack(
+    file: Path,
+    victim: str,
+    out: Path,
+    show: int,
+    allow_pickle: bool,
+    fail_above: float | None,
+    assignments: Assignments,
+    **flags: Any,
+) -> bool:
+    """attack a classifier on the rows of a file"""
+    began = time.perf_counter()
+    settings = dict(assignments)
+    make_settings(**settings)  # so that --set takes nothing but settings
+    options = settings | _given(flags)
+    if fail_above is not None:
+        _check_gate_may_resume(out, victim, allow_pickle)
+    results = clarelib.attack(file, _victim(victim, allow_pickle), out=out, **options)
 
-
-def _gate(results: Results, fail_above: float | None) -> bool:
-    counts = Counter(result.outcome for result in results)
-    outcomes = ("broken", "held", "inconclusive", "already wrong", "refused")
-    print(f"{len(results):,} rows: " + ", ".join(f"{counts[name]:,} {name}" for name in outcomes))
-    attacked = counts["broken"] + counts["held"] + counts["inconclusive"]
-    at_most = 100 * (attacked - counts["held"]) / attacked if attacked else 100
-    if counts["inconclusive"]:
-        print(f"An inconclusive row ran out of queries or had no candidate; with those, A-rate may be {at_most:.1f}%.")
-    if fail_above is None:
-        return False
-    figure = f"the A-rate is at most {at_most:.1f}%" if attacked else "no row was attacked"
-    print(f"{'FAILED' if at_most > fail_above else 'Passed'}: {figure}, and the limit is {fail_above:g}%")
-    return at_most > fail_above
-
-
-def attack(file: Path, victim: str, show: int, allow_pickle: bool, fail_above: float | None, **options: Json) -> bool:
-    began, settings = time.perf_counter(), dict(options.pop("set"))
-    make_settings(**settings)
-    given: Json = settings | {name: value for name, value in options.items() if value is not None}
-    results = clarelib.attack(file, _victim(victim, allow_pickle), **given)
     _print_rows(results, "broken", show)
-    _print_rows(results, "refused", 5)
+    _print_rows(results, "refused", REFUSALS_SHOWN)
     if not results[0].labelled:
-        print("There are no labels (see --label-column), so the victim's own predictions were attacked.")
-    summary, figures = results.summary(), {"a_rate": "A-rate {:.1f}%", "mod": "Mod {:.1f}%"}
-    figures["queries"] = "{:,.0f} queries a row" + " after drafts (not a black-box count)" * bool(given.get("draft"))
-    shown = [form.format(summary[name]) for name, form in figures.items() if summary[name] is not None]
-    print(", ".join([*shown, f"{time.perf_counter() - began:,.0f} s in all"]) + f"; the records are in {given['out']}")
-    return _gate(results, fail_above)
+        print(
+            "There are no labels (see --label-column), so the victim's own answers were attacked."
+        )
+    figures = _figures(results, is_drafted=bool(options.get("draft")))
+    figures.append(f"{time.perf_counter() - began:,.0f} s in all")
+    print(f"{', '.join(figures)}; the records are in {out}")
+    _print_counts(results)
+    return fail_above is not None and _fails(gates.on_rows(results, fail_above))
 
 
 def retest(
@@ -73,48 +66,51 @@ def retest(
     class_names: list[str] | None,
     on_label: str | None,
 ) -> bool:
-    from clarelib.files.outputs import check_output
-    from clarelib.files.records import read_run
-    from clarelib.report.export import accepted_successes
-
+    """try a run's successes on another model, with no search"""
     check_output(out, [records])
     manifest, run = read_run(records)
-    if not (successes := accepted_successes(run, accepted)):
-        raise ClareError(f"{records} has no {'accepted ' * bool(accepted)}successes to try again")
-    from clarelib.engine import Engine
-    from clarelib.report.retest import retest
+    if fail_above is not None:
+        _check_gate_may_resume(out, victim, allow_pickle)
+    attacker = clarelib.Attacker(
+        _victim(victim, allow_pickle),
+        class_names=class_names,
+        on_label=on_label or manifest["identity"].get("on_label"),
+        precision="fp32",
+    )
+    results = attacker.retest(records, out, accepted)
 
-    on_label = on_label or manifest["identity"].get("on_label")
-    engine = Engine(_victim(victim, allow_pickle), class_names=class_names, on_label=on_label, precision="fp32")
-    results = retest(manifest, successes, engine, out)
     _print_rows(results, "broken", show)
-    print(f"Only the old edits were tried, and a new search may find others; the records are in {out}")
-    return _gate(results, fail_above)
+    print(f"Only the old edits were tried; a new search may find others. The records are in {out}")
+    _print_counts(results)
+    unfinished = manifest.get("rows", len(run)) - len(run)
+    return fail_above is not None and _fails(gates.on_rows(results, fail_above, unfinished))
 
 
 def compare(old: Path, new: Path, show: int, fail_above: float | None) -> bool:
-    from clarelib.report.compare import compare
+    """compare two runs on the same rows"""
+    from clarelib.report.compare import Comparison
 
-    found = compare(old, new)
-    for before, after in sorted(found.changed, key=lambda pair: pair[1].outcome == "held")[: max(show, 0)]:
-        text = (after if after.edits else before).diff().partition("\n")[2]
-        print(f"row {after.index}, {before.outcome} → {after.outcome}\n{text}\n")
-    for change, count in Counter((a.outcome, b.outcome) for a, b in found.changed).most_common():
-        print(f"{' → '.join(change)}: {count:,}")
-    if found.differences:
-        print(f"The runs differ in more than their victims: {'; '.join(found.differences[:4])}")
-    print(f"A-rate, new less old, on {found.a_rate_rise.rows:,} rows that both attacked: {found.a_rate_rise.text()}")
-    print(
-        f"Broken or already wrong: {found.rates[0]:.1f}% → {found.rates[1]:.1f}% of {found.rise.rows:,} rows, a change "
-        f"of {found.rise.text()}\nBrackets hold paired 95% intervals. Rows left out, as inconclusive, refused or in "
-        f"one run only: {found.left_out:,}"
-    )
-    if fail_above is not None:
-        print(f"{'FAILED' if found.rise.low > fail_above else 'Passed'}: the limit is a sure rise of {fail_above:g}")
-    return fail_above is not None and found.rise.low > fail_above
+    comparison = Comparison.of(old, new)
+    changed = comparison.changed()
+    for before, after in changed[: max(show, 0)]:
+        _, _, edited = (after if after.edits else before).diff().partition("\n")
+        print(f"row {after.index}, {before.outcome} → {after.outcome}\n{edited}\n")
+    kinds = Counter(f"{before.outcome} → {after.outcome}" for before, after in changed)
+    for kind, count in kinds.most_common():
+        print(f"{kind}: {count:,}")
+    if comparison.differences:
+        print(
+            f"The runs differ in more than their victims: {'; '.join(comparison.differences[:4])}"
+        )
+
+    for title, shift in comparison.shifts().items():
+        print(f"{title}: {shift.text()}")
+    print("Brackets hold paired 95% intervals.")
+    return fail_above is not None and _fails(gates.on_comparison(comparison, fail_above))
 
 
 def report(records: Path, out: Path, no_judge: bool) -> None:
+    """turn a run's records into one HTML page"""
     from clarelib.report.page import write_report
 
     write_report(records, out, judged=not no_judge)
@@ -122,18 +118,99 @@ def report(records: Path, out: Path, no_judge: bool) -> None:
 
 
 def export(records: Path, out: Path, valid_only: bool, accepted: Path | None) -> None:
+    """write a run's successes as training rows"""
     from clarelib.report.export import write_training_rows
 
-    print(f"{write_training_rows(records, out, valid_only, accepted):,} training rows are in {out}")
+    count = write_training_rows(records, out, valid_only, accepted)
+    print(f"{count:,} training rows are in {out}")
 
 
-def reproduce(notebooks: list[str], profile: str, replay: bool, **options: Json) -> None:
-    from clarelib.study.reproduce import reproduce
+def reproduce(notebooks: list[str], profile: str, replay: bool, assignments: Assignments) -> None:
+    """run the notebooks through papermill"""
+    _check_notebook_packages()
+    from clare_study.reproduce import reproduce
 
-    reproduce(notebooks, {"profile": profile, "replay": replay, **dict(options["set"])})
+    reproduce(notebooks, {"profile": profile, "replay": replay, **dict(assignments)})
 
 
 def gather(output_dir: Path) -> None:
-    from clarelib.study.sweep import gather
+    """put the jobs of a sweep into one table and one plot"""
+    _check_notebook_packages()
+    from clare_study.sweep import gather
 
-    print(f"{gather(output_dir)}\nThe table and its plot are in {output_dir / 'figures' / 'sweep'}")
+    print(gather(output_dir))
+    print(f"The table and its plot are in {output_dir / 'figures' / 'sweep'}")
+
+
+def _check_notebook_packages() -> None:
+    if not all(map(find_spec, ["papermill", "matplotlib"])):
+        raise ClareError("this needs the notebooks' packages: install clarelib's `notebooks` extra")
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _is_pickle(victim: str, allow_pickle: bool) -> bool:
+    return allow_pickle and Path(victim).is_file()
+
+
+def _victim(name: str, allow_pickle: bool) -> object:
+    if not _is_pickle(name, allow_pickle):
+        return name
+    try:
+        import joblib
+
+        return joblib.load(name)
+    except Exception as error:
+        raise ClareError(f"cannot load {name} ({one_line(error)})") from error
+
+
+def _check_gate_may_resume(out: Path, victim: str, allow_pickle: bool) -> None:
+    """A gate rests on what this victim answers. Only its weights can show that old rows are its."""
+    is_python_object = is_import_name(victim) or _is_pickle(victim, allow_pickle)
+    if is_python_object and out.is_file() and out.stat().st_size:
+        read_manifest(out)  # a file that is no run at all is named as that
+        raise ClareError(
+            f"{out} holds an earlier run, and nothing shows that {victim} has not changed since; "
+            "for --fail-above, delete it or choose another output file"
+        )
+
+
+def _print_rows(results: Results, outcome: str, most: int) -> None:
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    matching = [result for result in results if result.outcome == outcome]
+    for result in matching[: max(most, 0)]:
+        if result.edits:
+            print(f"row {result.index}, {result.diff(colour)}\n")
+        else:
+            print(f"row {result.index} was {outcome}: {result.reason}")
+
+
+def _figures(results: Results, is_drafted: bool) -> list[str]:
+    summary = results.summary()
+    figures = []
+    if summary["a_rate"] is not None:
+        figures.append(f"A-rate {summary['a_rate']:.1f}%")
+    if summary["mod"] is not None:
+        figures.append(f"Mod {summary['mod']:.1f}%")
+    if summary["queries"] is not None:
+        remark = " after drafts (not a black-box count)" if is_drafted else ""
+        figures.append(f"{summary['queries']:,.0f} queries a row{remark}")
+    return figures
+
+
+def _print_counts(results: Results) -> None:
+    counts = Counter(result.outcome for result in results)
+    print(f"{len(results):,} rows: " + ", ".join(f"{counts[name]:,} {name}" for name in OUTCOMES))
+    reasons = Counter(result.reason for result in results if result.outcome == "inconclusive")
+    for reason, count in reasons.most_common():
+        print(f"{count:,} inconclusive, which shows nothing either way: {reason}")
+    unreadable = sum(result.unreadable for result in results)
+    if unreadable:
+        print(f"{unreadable:,} of the victim's answers named no class. None counted as a success.")
+
+
+def _fails(verdict: gates.Verdict) -> bool:
+    print(f"{'Passed' if verdict.passed else 'FAILED'}: {verdict.grounds}")
+    return not verdict.passed

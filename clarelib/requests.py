@@ -1,19 +1,33 @@
-"""What a search can ask of the models. `yield from Classify(texts)` gives one answer for each item."""
+"""What a search can ask of the models.
+
+A search never calls a model. It writes `answers = yield from Classify(texts)`, and is woken with
+one answer for each text. In between, the scheduler joins the requests of many rows into batches.
+"""
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+# What a victim reads: one text, or a pair of texts.
 VictimInput = str | tuple[str, str]
+# What it answers: a probability for each class.
 Probabilities = Sequence[float]
-Change = tuple[str, str] | tuple[tuple[str, str], tuple[str, str]]  # a sentence or a pair, before and after
-# A model may answer with a function that waits for the answers, which leaves the CPU free while a GPU works.
+# A sentence or a pair, before and after some edits.
+Change = tuple[str, str] | tuple[tuple[str, str], tuple[str, str]]
+# A model may give a function that waits for the answers. That frees the CPU while a GPU works.
 Answers = Sequence[T] | Callable[[], Sequence[T]]
+
+# The prediction of a victim whose answer names none of its classes, such as "I can't say".
+NO_CLASS = -1
+
+
+def texts_of(row: VictimInput) -> tuple[str, ...]:
+    return (row,) if isinstance(row, str) else row
 
 
 def waited(answers: Answers[T]) -> Sequence[T]:
@@ -21,7 +35,7 @@ def waited(answers: Answers[T]) -> Sequence[T]:
 
 
 class Decided(list[float]):
-    """Probabilities from a victim that has its own rule for choosing among them, with the class that it chose."""
+    """Probabilities with the class that the victim chose, which need not be the likeliest."""
 
     def __init__(self, probabilities: Probabilities, decision: int) -> None:
         super().__init__(probabilities)
@@ -29,31 +43,39 @@ class Decided(list[float]):
 
 
 def predicted(answer: Probabilities) -> int:
-    return answer.decision if isinstance(answer, Decided) else max(range(len(answer)), key=answer.__getitem__)
+    """The number of the class that an answer stands for."""
+    if isinstance(answer, Decided):
+        return answer.decision
+    return max(range(len(answer)), key=answer.__getitem__)
 
 
 @dataclass
 class Request(Generic[Item, Answer]):
+    """Questions of one kind. `yield from` it gives an answer for each of the `items`."""
+
     items: Sequence[Item]
-    is_query: ClassVar[bool] = False
+    is_query: ClassVar[bool] = False  # whether it goes to the victim, and so counts
 
     def __iter__(self) -> "Steps[list[Answer]]":
-        return (yield self) if self.items else []
+        if not self.items:
+            return []
+        answers: list[Answer] = yield self
+        return answers
 
 
 AnyRequest = Request[Any, Any]
-# What a search is: it yields requests, is sent their answers, and returns its outcome.
+# A search, or a part of one: it yields requests, is sent their answers, and returns a T.
 Steps = Generator[AnyRequest, Any, T]
 
 
 class Classify(Request[VictimInput, Probabilities]):
-    """The victim's answer, in the run's precision."""
+    """The victim's answer, computed in the fast precision that the search runs in."""
 
     is_query = True
 
 
 class Confirm(Request[VictimInput, Probabilities]):
-    """The victim's answer, as its owner would get it."""
+    """The victim's answer, exactly as its owner would get it."""
 
     is_query = True
 
@@ -87,7 +109,7 @@ class Embed(Request[str, Sequence[float]]):
 
 
 class Loss(Request[str, float]):
-    """A language model's mean loss a token."""
+    """A language model's mean loss a token. The lower, the more fluent the text."""
 
 
 class Judge(Request[Change, float]):
@@ -104,17 +126,29 @@ class OutOfQueries(Exception):
 
 @dataclass
 class Ledger:
+    """One row's account with the victim. The scheduler keeps it, and a search only reads it."""
+
     budget: int | None = None
     spent: int = 0
+    unreadable: int = 0  # answers that named no class
+    confirmed: dict[VictimInput, Probabilities] = field(default_factory=dict)
 
     @property
     def left(self) -> float:
         return math.inf if self.budget is None else self.budget - self.spent
 
     def charge(self, request: AnyRequest) -> bool:
-        """With no query left, no other model's answer could be used either."""
-        cost = len(request.items) * request.is_query
-        if max(cost, 1) > self.left:
+        """Pays for the request, or says that the budget cannot."""
+        cost = len(request.items) if request.is_query else 0
+        # With no query left, no other model's answer could be used either.
+        if self.left < max(cost, 1):
             return False
         self.spent += cost
         return True
+
+    def note(self, request: AnyRequest, answers: Sequence[Any]) -> None:
+        """Keeps what the row's result needs to know of the victim's answers."""
+        if isinstance(request, Confirm):
+            self.confirmed.update(zip(request.items, answers, strict=True))
+        if request.is_query and isinstance(answers[0], Decided):
+            self.unreadable += sum(answer.decision == NO_CLASS for answer in answers)

@@ -2,12 +2,14 @@
 
 import html
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clarelib.text import Edit, Text, in_order, words_modified
+from clarelib.requests import Probabilities, VictimInput, predicted
+from clarelib.text import Edit, Text, apply, in_order, words_modified
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,25 +17,72 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 Label = Any  # a class as its victim names it: a string, a number or a truth value
-Status = Literal["success", "failed", "skipped", "refused"]
-SHOWN = 20
-# Why a failed row's search stopped: its code, and in words. Records of format 1 have only the words.
-STOPS = {
-    "held": "the label held",
-    "judged": "no edits that keep the true label changed the prediction",
-    "cap": "the cap on edits was reached",
-    "budget": "the query budget ran out",
-    "no_candidates": "no word has a candidate that passes the constraints",
+ROWS_SHOWN = 20  # in a notebook
+
+
+class Stop(StrEnum):
+    """Why the attack on a row ended. `MEANINGS` says each in words.
+
+    Example:
+        >>> clarelib.attack("", victim).stop is clarelib.Stop.REFUSED
+        True
+    """
+
+    SUCCESS = "success"
+    HELD = "held"
+    JUDGED = "judged"
+    CAP = "cap"
+    BUDGET = "budget"
+    NO_CANDIDATES = "no_candidates"
+    SKIPPED = "skipped"
+    HAS_TARGET = "has_target"
+    REFUSED = "refused"
+
+
+class Meaning(NamedTuple):
+    status: str
+    outcome: str
+    reason: str
+
+
+MEANINGS = {
+    Stop.SUCCESS: Meaning("success", "broken", "the label changed"),
+    Stop.HELD: Meaning("failed", "held", "the label held"),
+    Stop.JUDGED: Meaning(
+        "failed", "held", "no edits that keep the true label changed the prediction"
+    ),
+    Stop.CAP: Meaning("failed", "held", "the cap on edits was reached"),
+    Stop.BUDGET: Meaning("failed", "inconclusive", "the query budget ran out"),
+    Stop.NO_CANDIDATES: Meaning(
+        "failed", "inconclusive", "no word has a candidate that passes the constraints"
+    ),
+    Stop.SKIPPED: Meaning("skipped", "already wrong", "the victim already gets it wrong"),
+    Stop.HAS_TARGET: Meaning("refused", "refused", "its label is the target label"),
+    Stop.REFUSED: Meaning("refused", "refused", "it cannot be attacked"),
 }
-ALREADY_WRONG = "the victim already gets it wrong"
-_CODES = {reason: code for code, reason in STOPS.items()}
-_OUTCOMES = {"success": "broken", "skipped": "already wrong", "refused": "refused"}
-_OUTCOMES |= dict.fromkeys(["budget", "no_candidates"], "inconclusive")
+# What a row that held means, if its victim may be unable to give any other answer.
+ONE_CLASS = Meaning("failed", "inconclusive", "the victim gave one class for every text of the run")
+OUTCOMES = ("broken", "held", "inconclusive", "already wrong", "refused")
+
+# Format 1 stored only these words for a failed row. They must stay as they were then.
+_STOPS_OF_FORMAT_1 = {
+    "no edits that keep the true label changed the prediction": Stop.JUDGED,
+    "the cap on edits was reached": Stop.CAP,
+    "the query budget ran out": Stop.BUDGET,
+    "no word has a candidate that passes the constraints": Stop.NO_CANDIDATES,
+}
+RECORD_FIELDS = (
+    "index", "status", "reason", "text", "text_pair", "attacked", "adversarial", "label",
+    "predicted", "queries", "edits", "labelled", "stop",
+)  # fmt: skip
 
 _HTML = {
     "same": "{}",
     "old": '<del style="background:#fdd5d2;color:#82071e;margin-right:.3em">{}</del>',
-    "new": '<ins style="background:#c6f0cf;color:#0b4f1c;text-decoration:none;font-weight:600">{}</ins>',
+    "new": (
+        '<ins style="background:#c6f0cf;color:#0b4f1c;text-decoration:none;font-weight:600">'
+        "{}</ins>"
+    ),
 }
 _COLOURED = {"same": "{}", "old": "\033[9;31m{}\033[0m ", "new": "\033[1;32m{}\033[0m"}
 _PLAIN = {"same": "{}", "old": "[-{}-]", "new": "{{+{}+}}"}
@@ -41,40 +90,96 @@ _PLAIN = {"same": "{}", "old": "[-{}-]", "new": "{{+{}+}}"}
 _CONTROLS = dict.fromkeys((*range(32), *range(127, 160)), " ")
 
 
+def stop_of_record(record: Json) -> Stop:
+    if "stop" in record:
+        return Stop(record["stop"])
+    if record["status"] == "failed":
+        return _STOPS_OF_FORMAT_1.get(record["reason"], Stop.HELD)
+    return Stop(record["status"])
+
+
 @dataclass(frozen=True)
 class Result:
+    """What became of one row.
+
+    Attributes:
+        index: The row's number, from 0.
+        stop: Why its attack ended. `outcome`, `status` and `reason` follow from it.
+        text: The original.
+        text_pair: The second text of a pair, or None.
+        attacked: Which of the two was edited: "text" or "text_pair".
+        label: The gold class, as the victim names it.
+        predicted: The victim's class for the edited text or, with no success, for the original.
+        queries: How many texts the victim was asked about.
+        edits: Those of a success, in the order of the text.
+        labelled: False if no label was given, and the victim's prediction stood in.
+        refusal: For a refused row, what is wrong with it.
+        unreadable: How many of the victim's answers named no class.
+        one_class: Whether it held only against a victim that gave one class for every text.
+
+    Example:
+        >>> result = clarelib.attack("A good film.", victim, method="clare")
+        >>> result.outcome, result.label, result.predicted
+        ('broken', 'positive', 'negative')
+        >>> "good" in result.adversarial
+        False
+    """
+
     index: int
-    status: Status
-    reason: str
+    stop: Stop
     text: str
     text_pair: str | None = None
     attacked: str = "text"
-    adversarial: str | None = None
     label: Label = None
     predicted: Label = None
     queries: int = 0
     edits: list[Edit] = field(default_factory=list)
-    labelled: bool = True  # False where the victim's own prediction stood in for a label
-    stop: str = ""  # a key of STOPS if it failed, and else its status
+    labelled: bool = True
+    refusal: str = ""
+    unreadable: int = 0
+    one_class: bool = False  # a fact of the whole run, and so in no row's record
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "stop", _CODES.get(self.reason, "held") if self.status == "failed" else self.status)
+    @property
+    def _meaning(self) -> Meaning:
+        return ONE_CLASS if self.one_class else MEANINGS[self.stop]
+
+    @property
+    def status(self) -> str:
+        """One of success, failed, skipped and refused."""
+        return self._meaning.status
 
     @property
     def outcome(self) -> str:
-        """Broken, held, inconclusive (not fully searched), already wrong or refused."""
-        return _OUTCOMES.get(self.stop, "held")
+        """One of broken, held, inconclusive, already wrong and refused."""
+        return self._meaning.outcome
+
+    @property
+    def reason(self) -> str:
+        """Why the attack ended, in words."""
+        return self.refusal or self._meaning.reason
 
     @property
     def original(self) -> str:
-        """The attacked text before the edits."""
+        """The attacked text, before the edits."""
         return self.text if self.attacked == "text" else self.text_pair or ""
 
     @property
-    def final(self) -> str | tuple[str, str]:
-        """What the victim gave `predicted` for."""
-        texts = {"text": self.text, "text_pair": self.text_pair or "", self.attacked: self.adversarial or self.original}
-        return (texts["text"], texts["text_pair"]) if self.text_pair else texts["text"]
+    def other(self) -> str | None:
+        """The text of a pair that was not attacked."""
+        return self.text_pair if self.attacked == "text" else self.text
+
+    @property
+    def adversarial(self) -> str | None:
+        """The attacked text after the edits, or None if there was no success."""
+        return apply(self.original, self.edits) if self.edits else None
+
+    @property
+    def final(self) -> VictimInput:
+        """The text or the pair that the victim gave `predicted` for."""
+        edited = self.adversarial or self.original
+        if not self.text_pair:
+            return edited
+        return (edited, self.text_pair) if self.attacked == "text" else (self.text, edited)
 
     @property
     def modified(self) -> float:
@@ -82,39 +187,68 @@ class Result:
         return words_modified(self.original, self.edits) / max(1, len(Text(self.original)))
 
     def to_record(self) -> Json:
-        return vars(self) | {"edits": [edit._asdict() for edit in self.edits]}
+        record = {name: getattr(self, name) for name in RECORD_FIELDS}
+        record["edits"] = [edit._asdict() for edit in self.edits]
+        if self.unreadable:
+            record["unreadable"] = self.unreadable
+        return record
 
     @classmethod
     def from_record(cls, record: Json) -> "Result":
-        values: Json = record | {"edits": [Edit(**edit) for edit in record["edits"]]}
-        return cls(**values)
+        stop = stop_of_record(record)
+        return cls(
+            index=record["index"],
+            stop=stop,
+            text=record["text"],
+            text_pair=record["text_pair"],
+            attacked=record["attacked"],
+            label=record["label"],
+            predicted=record["predicted"],
+            queries=record["queries"],
+            edits=[Edit(*(edit[name] for name in Edit._fields)) for edit in record["edits"]],
+            labelled=record.get("labelled", True),
+            refusal=record["reason"] if stop is Stop.REFUSED else "",
+            unreadable=record.get("unreadable", 0),
+        )
 
     def pieces(self) -> Iterator[tuple[str, str]]:
-        """The diff, as stretches that are the same, old or new."""
-        if self.attacked == "text_pair":
-            yield "same", f"{self.text} ‖ "
+        """The attacked text's diff, as stretches that are "same", "old" or "new"."""
         start = 0
         for edit in in_order(self.edits):
-            yield "same", self.original[start : edit.start] + " " * (edit.kind == "insert")
-            if edit.kind != "insert":
+            unchanged = self.original[start : edit.start]
+            if edit.kind == "insert":
+                yield "same", unchanged + " "
+            else:
+                yield "same", unchanged
                 yield "old", self.original[edit.start : edit.end]
             yield "new", edit.new.strip()
             start = edit.end
         yield "same", self.original[start:]
-        if self.attacked == "text" and self.text_pair:
-            yield "same", f" ‖ {self.text_pair}"
+
+    def _pieces_of_both(self) -> list[tuple[str, str]]:
+        if not self.text_pair:
+            return list(self.pieces())
+        if self.attacked == "text":
+            return [*self.pieces(), ("same", f" ‖ {self.text_pair}")]
+        return [("same", f"{self.text} ‖ "), *self.pieces()]
 
     def _headline(self) -> str:
-        detail = f"{self.label} → {self.predicted}" if self.status == "success" else self.reason
-        return f"{self.outcome}: {detail} ({self.queries:,} {'query' if self.queries == 1 else 'queries'})"
+        detail = f"{self.label} → {self.predicted}" if self.edits else self.reason
+        unit = "query" if self.queries == 1 else "queries"
+        return f"{self.outcome}: {detail} ({self.queries:,} {unit})"
 
     def diff(self, colour: bool = False) -> str:
+        """The outcome on one line and the edits on the next, for a terminal."""
         styles = _COLOURED if colour else _PLAIN
-        body = "".join(styles[style].format(piece.translate(_CONTROLS)) for style, piece in self.pieces())
+        body = "".join(
+            styles[style].format(piece.translate(_CONTROLS))
+            for style, piece in self._pieces_of_both()
+        )
         return f"{self._headline().translate(_CONTROLS)}\n{body}"
 
     def diff_html(self) -> str:
-        return "".join(_HTML[style].format(html.escape(piece)) for style, piece in self.pieces())
+        pieces = self._pieces_of_both()
+        return "".join(_HTML[style].format(html.escape(piece)) for style, piece in pieces)
 
     def __str__(self) -> str:
         return self.diff()
@@ -123,62 +257,102 @@ class Result:
         printer.text(self.diff())
 
     def _repr_html_(self) -> str:
-        # The classes keep MathJax from reading the stretch between two prices as a formula.
         headline = f"<small>{html.escape(self._headline())}</small>"
+        # These classes keep MathJax from reading the stretch between two prices as a formula.
         return f'<p class="tex2jax_ignore mathjax_ignore">{headline}<br>{self.diff_html()}</p>'
 
 
 class Results(list[Result]):
-    """The results of many rows, in the order of the rows."""
+    """The results of many rows, in the order of the rows. It is a list of `Result`.
+
+    Example:
+        >>> rows = ["A good film.", "A dull film."]
+        >>> results = clarelib.attack(rows, victim, method="clare")
+        >>> results.summary()["rows"]
+        2
+        >>> results.to_frame().label.tolist()
+        ['positive', 'negative']
+    """
+
+    @property
+    def successes(self) -> "Results":
+        return Results(result for result in self if result.stop is Stop.SUCCESS)
 
     def to_frame(self) -> "pd.DataFrame":
+        """A line for each row, with the fields of its record."""
         import pandas as pd
 
-        return pd.DataFrame([vars(result) for result in self], columns=[field.name for field in fields(Result)])
+        lines = [[getattr(result, name) for name in RECORD_FIELDS] for result in self]
+        return pd.DataFrame(lines, columns=list(RECORD_FIELDS))
 
     def summary(self) -> Json:
-        """Counts by status, then percentages and means. A figure with nothing to average is None."""
-        counts = Counter(result.status for result in self)
+        """Counts by status, then percentages and means. A figure of no rows is None."""
+        statuses = Counter(result.status for result in self)
         attacked = [result for result in self if result.status in ("success", "failed")]
         labelled = [result for result in self if result.labelled and result.predicted is not None]
         return {
             "rows": len(self),
-            **{status: counts[status] for status in ("success", "failed", "skipped", "refused")},
+            **{status: statuses[status] for status in ("success", "failed", "skipped", "refused")},
             "inconclusive": sum(result.outcome == "inconclusive" for result in attacked),
-            "clean_accuracy": _mean([100 * (result.status != "skipped") for result in labelled]),
-            "accuracy_under_attack": _mean([100 * (result.status == "failed") for result in labelled]),
-            "a_rate": _mean([100 * (result.status == "success") for result in attacked]),
-            "mod": _mean([100 * result.modified for result in attacked if result.status == "success"]),
-            "queries": _mean([result.queries for result in attacked]),
+            "clean_accuracy": _percent([result.status != "skipped" for result in labelled]),
+            # An inconclusive row shows no robustness, so it is not counted as right.
+            "accuracy_under_attack": _percent([result.outcome == "held" for result in labelled]),
+            "a_rate": _percent([result.status == "success" for result in attacked]),
+            "mod": _percent([result.modified for result in self.successes]),
+            "queries": fmean(result.queries for result in attacked) if attacked else None,
         }
 
     def quality(self, **models: str) -> "pd.DataFrame":
-        """The paper's five metrics, with 95% intervals. It takes `language_model`, `encoder` and `device`."""
+        """The paper's five metrics, with 95% intervals.
+
+        Args:
+            **models: `language_model` for PPL, `encoder` for Sim, and the `device` to run them on.
+        """
         from clarelib.quality.metrics import quality
 
         return quality(self, **models)
 
     def training_rows(self) -> "pd.DataFrame":
-        """Each adversarial text with the label that it should have got."""
+        """Each success's edited text, with the label that it should have got."""
         import pandas as pd
 
-        rows = [
-            {"text": result.text, "text_pair": result.text_pair or "", "label": result.label}
-            | {result.attacked: result.adversarial}
-            for result in self
-            if result.status == "success"
-        ]
+        rows = []
+        for result in self.successes:
+            row = {"text": result.text, "text_pair": result.text_pair or "", "label": result.label}
+            row[result.attacked] = result.adversarial
+            rows.append(row)
         return pd.DataFrame(rows, columns=["text", "text_pair", "label"])
 
     def _repr_pretty_(self, printer: "RepresentationPrinter", cycle: bool) -> None:
-        printer.text("\n".join([*(result.diff() for result in self[:SHOWN]), *self._rest()]))
+        shown = [result.diff() for result in self[:ROWS_SHOWN]]
+        printer.text("\n".join(shown + self._rest()))
 
     def _repr_html_(self) -> str:
-        return "".join([*(result._repr_html_() for result in self[:SHOWN]), *self._rest()])
+        shown = [result._repr_html_() for result in self[:ROWS_SHOWN]]
+        return "".join(shown + self._rest())
 
     def _rest(self) -> list[str]:
-        return [f"and {len(self) - SHOWN:,} more rows"] if len(self) > SHOWN else []
+        hidden = len(self) - ROWS_SHOWN
+        return [f"and {hidden:,} more rows"] if hidden > 0 else []
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None
+def _percent(shares: Sequence[float]) -> float | None:
+    return fmean(100 * share for share in shares) if shares else None
+
+
+def on_evidence(results: Iterable[Result], answers: Iterable[Probabilities]) -> Results:
+    """A run's results, in which no row has held unless the victim was seen to give two classes.
+
+    A model that says one thing to every text cannot be broken, and is not robust for that. The
+    `answers` are those that it gave in the check at the start. One row is too few to tell by.
+    """
+    results = sorted(results, key=lambda result: result.index)
+    asked = [result for result in results if result.predicted is not None]
+    has_two_classes = (
+        len({predicted(answer) for answer in answers}) > 1
+        or len({result.predicted for result in asked}) > 1
+        or any(result.edits for result in asked)
+    )
+    if has_two_classes or len(asked) < 2:
+        return Results(results)
+    return Results(replace(result, one_class=result.outcome == "held") for result in results)

@@ -1,118 +1,132 @@
-"""What an attack may do. Every ablation is one of these settings, and each data set of the paper is a preset."""
+"""What an attack may do. Each ablation is a setting, and each data set of the paper a preset."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from clarelib.errors import ClareError
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from clarelib.errors import ClareError, check_names, explained
+from clarelib.language import find_language
 from clarelib.text import KINDS, Kind
 
-SCALES = ("arccos", "cosine")
 BASELINES = ("textfooler", "textfooler-lm", "bert-attack")
 
 
-@dataclass(frozen=True)
-class Settings:
-    actions: tuple[Kind, ...] = KINDS
-    top_k: int = 50
-    k_replace: float = 5e-4
-    k_insert: float = 0.0
-    k_merge: float = 5e-3
-    sim_replace: float | None = 0.6
-    sim_insert: float | None = 0.6
-    sim_merge: float | None = 0.6
-    sim_scale: str = "arccos"
-    window: int = 15
-    max_edits: int | None = None
-    max_modified: float | None = None
-    query_budget: int | None = None
-    protect_negations: bool = True
-    add_negations: bool = False
-    protect_modifiers: bool = False
-    least_drop: float = 1e-5
-    random_words: int = 0
-    keep_label: bool = False
-    seed: int = 0
-    draft: bool = False
-    truncate: bool = False
-    target_label: str | None = None
-    protect: tuple[str, ...] = ()
-    banned: tuple[str, ...] = ()
-    careful_words: bool = False
-    max_loss_rise: float | None = None
-    max_task_doubt: float | None = None
-    question: str | None = None
-    undo: bool = False
+def _in_papers_order(kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
+    return tuple(kind for kind in KINDS if kind in kinds)
 
-    def __post_init__(self) -> None:
-        actions = {self.actions} if isinstance(self.actions, str) else set(self.actions)
-        if not actions or not actions <= set(KINDS):
-            raise ClareError(f"actions must be some of {', '.join(KINDS)}, not {self.actions!r}")
-        object.__setattr__(self, "actions", tuple(kind for kind in KINDS if kind in actions))
-        object.__setattr__(self, "protect", _phrases("protect", self.protect))
-        object.__setattr__(self, "banned", _phrases("banned", self.banned))
-        if phrase := next((phrase for phrase in self.banned if " " in phrase), None):
-            raise ClareError(f"banned takes single words, not {phrase!r}")
-        for name in ("target_label", "question"):
-            object.__setattr__(self, name, None if getattr(self, name) is None else str(getattr(self, name)))
-        if self.sim_scale not in SCALES:
-            raise ClareError(f"sim_scale must be {' or '.join(SCALES)}, not {self.sim_scale!r}")
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if field.type is bool and not isinstance(value, bool):
-                raise ClareError(f"{field.name} must be true or false, not {value!r}")
-            if field.name in _RANGES and not (value is None and isinstance(None, field.type)):  # type: ignore[arg-type]
-                object.__setattr__(self, field.name, _in_range(field.name, value))
+
+def _tidied(phrases: tuple[str, ...]) -> tuple[str, ...]:
+    """In one spelling and one order, so that the same phrases always make the same run."""
+    return tuple(sorted({" ".join(phrase.lower().split()) for phrase in phrases}))
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_AS_STRING = BeforeValidator(lambda given: None if given is None else str(given))
+Share = Annotated[float, Field(ge=0, le=1)]
+Similarity = Annotated[float, Field(ge=-1, le=1)]
+Phrase = Annotated[str, Field(pattern=r"\S")]
+Word = Annotated[str, Field(pattern=r"^\s*\S+\s*$")]
+Actions = Annotated[
+    tuple[Kind, ...], Field(min_length=1), _ONE_OR_MORE, AfterValidator(_in_papers_order)
+]
+
+
+class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+    """All that a search is told. The defaults are those of the preset "paper"."""
+
+    # --- The paper's method ---
+
+    # Which of Replace, Insert and Merge may be used.
+    actions: Actions = KINDS
+    # How many of the infiller's words are looked at, for each mask.
+    top_k: PositiveInt = 50
+    # The paper's k: the infiller's probability for a candidate must be above this.
+    k_replace: Share = 5e-4
+    k_insert: Share = 0.0
+    k_merge: Share = 5e-3
+    # The paper's l: an edited window's similarity must be above this. None is no filter.
+    sim_replace: Similarity | None = 0.6
+    sim_insert: Similarity | None = 0.6
+    sim_merge: Similarity | None = 0.6
+    # The scale of those three. The authors' code uses 1 - arccos(cosine).
+    sim_scale: Literal["arccos", "cosine"] = "arccos"
+    # How many words around an edit are compared.
+    window: PositiveInt = 15
+    # The paper's T: the most edits in one row.
+    max_edits: NonNegativeInt | None = None
+    # The largest share of a row's words that may be modified.
+    max_modified: Share | None = None
+    # The most texts that the victim may be asked about, for one row.
+    query_budget: NonNegativeInt | None = None
+    # Negations and auxiliaries stay, and nothing is inserted right after one.
+    protect_negations: bool = True
+    # Whether a negation may be written.
+    add_negations: bool = False
+    # Adjectives and adverbs are not replaced. In a review, they are the verdict.
+    protect_modifiers: bool = False
+    # For clare-released: how far an edit must lower the gold label's probability.
+    least_drop: Share = 1e-5
+    # For the ablation without the infiller: how many random words are drawn for each mask.
+    random_words: NonNegativeInt = 0
+
+    # --- Ours ---
+
+    # An entailment model must find that the edits do not contradict the original.
+    keep_label: bool = False
+    # With a row's text, it decides every random choice.
+    seed: NonNegativeInt = 0
+    # Estimates from the victim's weights choose which candidates it is asked about.
+    draft: bool = False
+    # Attack the beginning of a row that is too long, and do not refuse it.
+    truncate: bool = False
+    # A success must get this class, and not just any wrong one.
+    target_label: Annotated[str | None, _AS_STRING] = None
+    # Phrases that are never touched.
+    protect: Annotated[tuple[Phrase, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
+    # Words that are never written.
+    banned: Annotated[tuple[Word, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
+    # Names and numbers stay, and a new word must suit the grammar of its place.
+    careful_words: bool = False
+    # The most that a language model's mean loss may rise in the window around an edit.
+    max_loss_rise: Annotated[float, Field(ge=-10, le=10)] | None = None
+    # The most that the task judge's probability of the gold label may fall.
+    max_task_doubt: Share | None = None
+    # What the task judge is asked, if the question made from the class names does not fit.
+    question: str | None = None
+    # Take back each edit that the success does not need.
+    undo: bool = False
+    # Which text of a pair is edited. The paper edits the longer.
+    side: Literal["longer", "shorter", "text", "text_pair"] = "longer"
+    # The code of the rows' language.
+    language: Annotated[str, AfterValidator(lambda code: find_language(code).code)] = "en"
 
     @property
-    def is_judged(self) -> bool:
-        return self.keep_label or self.max_loss_rise is not None or self.max_task_doubt is not None
+    def judges(self) -> list[str]:
+        """The roles of the models, besides the similarity filter, that may turn an edit away."""
+        is_asked = {
+            "judge": self.keep_label,
+            "language_model": self.max_loss_rise is not None,
+            "task_judge": self.max_task_doubt is not None,
+        }
+        return [role for role in is_asked if is_asked[role]]
 
     def k(self, kind: Kind) -> float:
         return {"replace": self.k_replace, "insert": self.k_insert, "merge": self.k_merge}[kind]
 
     def least_cosine(self, kind: Kind) -> float | None:
         """The similarity threshold for this action as a cosine, or None if it has no filter."""
-        threshold = {"replace": self.sim_replace, "insert": self.sim_insert, "merge": self.sim_merge}[kind]
-        return threshold if threshold is None or self.sim_scale == "cosine" else math.cos(1 - threshold)
-
-
-_RANGES: dict[str, tuple[int, int | None]] = {
-    **dict.fromkeys(["top_k", "window"], (1, None)),
-    **dict.fromkeys(["max_edits", "query_budget", "random_words", "seed"], (0, None)),
-    **dict.fromkeys(["k_replace", "k_insert", "k_merge", "max_modified", "least_drop", "max_task_doubt"], (0, 1)),
-    "max_loss_rise": (-10, 10),
-    **dict.fromkeys(["sim_replace", "sim_insert", "sim_merge"], (-1, 1)),
-}
-
-
-def _phrases(name: str, given: object) -> tuple[str, ...]:
-    listed = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
-    if not all(isinstance(phrase, str) and phrase.strip() for phrase in listed):
-        raise ClareError(f"{name} must be a list of strings, not {given!r}")
-    return tuple(sorted({" ".join(str(phrase).lower().split()) for phrase in listed}))
-
-
-def _in_range(name: str, value: object) -> float:
-    least, most = _RANGES[name]
-    if most is None:
-        if not isinstance(value, Integral) or int(value) < least:
-            raise ClareError(f"{name} must be a whole number of at least {least}, not {value!r}")
-        return int(value)
-    if not isinstance(value, Real) or not least <= float(value) <= most:
-        raise ClareError(f"{name} must be a number from {least} to {most}, not {value!r}")
-    return float(value)
-
-
-def arccos_scale(cosine: float) -> float:
-    """The similarity scale of the authors' code."""
-    return 1 - math.acos(max(-1.0, min(1.0, cosine)))
+        threshold: float | None = getattr(self, f"sim_{kind}")
+        if threshold is None or self.sim_scale == "cosine":
+            return threshold
+        return math.cos(1 - threshold)
 
 
 def thresholds(value: float | None) -> dict[str, float | None]:
-    return {"sim_replace": value, "sim_insert": value, "sim_merge": value}
+    """One similarity threshold for all three actions."""
+    return {f"sim_{kind}": value for kind in KINDS}
 
 
 _TOPIC = {"sim_insert": None, "sim_merge": 0.7, "protect_negations": False, "add_negations": True}
@@ -121,6 +135,7 @@ _SENTIMENT = {"protect_modifiers": True, "add_negations": True}
 
 # The values of the authors' released code.
 PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
     "ag_news": {**_TOPIC, "least_drop": 5e-4},
     "dbpedia": {**_TOPIC, "least_drop": 1e-5},
     "yelp": {**_SENTIMENT, **thresholds(0.7), "least_drop": 1e-6},
@@ -145,23 +160,40 @@ NATURAL = {
     "add_negations": False,
 }
 
+Preset = str | Sequence[str] | None
 
-def make_settings(preset: str | Sequence[str] | None = None, method: object = "clare", **changes: Any) -> Settings:
-    """The presets as they apply to the method, or the defaults, with changes. `sim` sets all three thresholds."""
-    chosen = [name.strip() for name in preset.split(",")] if isinstance(preset, str) else list(preset or ())
-    paper = [name for name in chosen if name != "natural"]
-    if len(paper) > 1 or not set(paper) <= PRESETS.keys():
-        raise ClareError(f"unknown preset {preset!r}; choose natural, one of {', '.join(PRESETS)}, or both")
-    if "sim" in changes:
-        changes = thresholds(changes.pop("sim")) | changes
-    names = [field.name for field in fields(Settings)]
-    if unknown := sorted(changes.keys() - set(names)):
-        raise ClareError(f"unknown setting {unknown[0]!r}; choose from sim, {', '.join(names)}")
-    values: dict[str, Any] = (PRESETS[paper[0]] if paper else {}) | (NATURAL if "natural" in chosen else {})
+
+def preset_names(preset: Preset) -> list[str]:
+    if isinstance(preset, str):
+        return [name.strip() for name in preset.split(",")]
+    return list(preset or ())
+
+
+def make_settings(preset: Preset = None, method: object = "clare", **changes: Any) -> Settings:
+    """The presets' values as they apply to the method, with the user's changes on top.
+
+    The change `sim` sets all three similarity thresholds.
+    """
+    names = preset_names(preset)
+    check_names(names, ["natural", *PRESETS], "preset")
+    check_names(changes, ["sim", *Settings.model_fields], "setting")
+    from_paper = [name for name in names if name in PRESETS]
+    if len(from_paper) > 1:
+        raise ClareError(f"the presets {' and '.join(from_paper)} cannot be joined; choose one")
+
+    values = dict(PRESETS[from_paper[0]]) if from_paper else {}
+    if "natural" in names:
+        values |= NATURAL
     if method in BASELINES:
         # The ban on replacing adjectives and adverbs is CLARE's alone.
-        values = values | {"protect_modifiers": False}
+        values["protect_modifiers"] = False
     if changes.get("sim_scale") == "cosine":
-        # Thresholds that are not given keep their meaning: read as a cosine, 0.6 would filter nothing.
-        values = values | {f"sim_{kind}": Settings(**values).least_cosine(kind) for kind in KINDS}
-    return Settings(**values | changes)
+        # Thresholds that are not given keep their meaning: as a cosine, 0.6 would filter nothing.
+        unchanged = Settings(**values)
+        values |= {f"sim_{kind}": unchanged.least_cosine(kind) for kind in KINDS}
+    if "sim" in changes:
+        values |= thresholds(changes.pop("sim"))
+    try:
+        return Settings(**values | changes)
+    except pydantic.ValidationError as error:
+        raise explained(error) from None

@@ -1,168 +1,283 @@
-"""A text is its original string and its words' spans; an edit is a change in the original's offsets."""
+"""Texts and edits.
+
+A text is its original string, with the span of each word. An edit is a change to that string, in
+the original's offsets. So edits never shift each other, and any set of them can be applied at once.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import regex
 
-from clarelib import english
+from clarelib.language import ENGLISH, Language
+from clarelib.language.base import Parsed
 from clarelib.requests import Change
 
 Kind = Literal["replace", "insert", "merge"]
 KINDS: tuple[Kind, ...] = ("replace", "insert", "merge")
+Span = tuple[int, int]  # the characters start:end
 
+_ADDRESS = r"""
+    (?:https?://|www\.)\S*[\w/]
+  | (?<![\w.+-])[\w.+-]+@\w[\w-]*(?:\.\w[\w-]*)+
+"""
 _WORD = regex.compile(
-    r"""(?:https?://|www\.)\S*[\w/]
-      | (?<![\w.+-])[\w.+-]+@\w[\w-]*(?:\.\w[\w-]*)+
-      | (?:\p{L}\.){2,12}(?!\w)                     # U.S.
-      | (?<=\s)['’](?i:s|t|re|ve|ll|d|m)\b          # the clitics of tokenised text
-      | [\p{L}\p{N}]\w*(?:(?:['’&-]|(?<=\d)[.,:](?=\d))\w+)*
-      | (?=\S)\X                                    # a punctuation mark or a whole emoji
+    _ADDRESS
+    + r"""
+  | (?:\p{L}\.){2,12}(?!\w)                     # U.S.
+  | (?<=\s)['’](?i:s|t|re|ve|ll|d|m)\b          # the 's of the tokenised "it 's"
+  | [\p{L}\p{N}]\w*                             # a word, which goes on past the mark in
+    (?:(?: ['’&-]                               #   it's, R&D and well-made,
+         | [`´‘](?=[tT]\b)                      #   don`t,
+         | (?<=\d)[.,:](?=\d) )\w+)*            #   and 4,000
+  | (?=\S)\X                                    # a punctuation mark or a whole emoji
     """,
     regex.VERBOSE,
 )
+# What is written for a machine, and so is never edited.
 _MARKUP = regex.compile(
-    r"""<[/!?]?[A-Za-z-][^<>]*>
-      | &lt;/?[A-Za-z][^<>]*?&gt;
-      | \[\[[^\[\]]*\]\]
-      | \\[nrt]
-      | (?:&|\b)(?P<parts_words>quot|nbsp|lt|gt|[lr]dquo|[nm]dash|hellip);
-        # Any other escape may stand for a letter, so its whole word is kept. AG News has lost most of its &.
-      | (?:\b\w+)?(?:(?:&(?!(?&parts_words);)[A-Za-z]\w+;|&?\#x?[\dA-Fa-f]+;|\bamp;|\\u[\dA-Fa-f]{4})\w*)+
-    """,
+    r"""
+    </?[A-Za-z][\w:-]*(?:\s*/?|\s[^<>=]*=[^<>]*)>   # a tag; with no = in it, words are prose
+  | <(?:!--|![A-Za-z]|\?)[^<>]*>                    # a comment or a declaration
+  | &lt;/?[A-Za-z][^<>]*?&gt;                       # an escaped tag
+  | \[\[[^\[\]]*\]\]                                # [[marked words]]
+  | \[[A-Z][A-Z\d_]+\]                              # a model's token, such as [SEP]
+  | \\[nrt]                                         # a line break that was spelt out
+  | (?:&|\b)(?P<parts_words>quot|nbsp|lt|gt|[lr]dquo|[nm]dash|hellip);
+    # Any other escape may stand for a letter, so its whole word is kept. AG News lost most of
+    # its ampersands.
+  | (?:\b\w+)?
+    (?:(?:&(?!(?&parts_words);)[A-Za-z]\w+;|&?\#x?[\dA-Fa-f]+;|\bamp;|\\u[\dA-Fa-f]{4})\w*)+
+    # The same escapes after a tokeniser has spaced them out, as in "don # 39 ; t".
+  | \b\w+\ \#\ 39\ ;\ t\b
+  | (?:&\ )?\#\ \d+\ ;(?:\ (?:s|re|ve|ll|d|m)\b)?
+  | (?:&\ )?\b(?:(?&parts_words)|amp)\ ;
+  | (?<!\w)(?:@\w+|\#\p{L}\w*)                      # a handle or a hashtag
+  |"""
+    + _ADDRESS,
     regex.VERBOSE,
 )
-_TOKENISER_SPACES = regex.compile(r" (?=[.,;:!?%)](?:\s|$)|n't\b|'(?:s|t|re|ve|ll|d|m)\b)|(?<=(?:^|\s)[($]) ")
+_TOKENISER_SPACES = regex.compile(
+    r" (?=[.,;:!?%)](?:\s|$)|n't\b|'(?:s|t|re|ve|ll|d|m)\b)|(?<=(?:^|\s)[($]) "
+)
 
 
 class Edit(NamedTuple):
-    """`new` takes the place of the characters `start:end` of the original, any space included."""
+    """One change to a text.
+
+    Attributes:
+        kind: "replace", "insert" or "merge".
+        start: The first character of the original that goes.
+        end: The character after the last that goes. An insert has `end == start`.
+        new: What is written there, any space included.
+
+    Example:
+        >>> edit = clarelib.Edit("insert", 1, 1, " very")
+        >>> clarelib.text.apply("A fine film.", [edit])
+        'A very fine film.'
+    """
 
     kind: Kind
     start: int
     end: int
     new: str
 
+    @property
+    def word(self) -> str:
+        """The word that it writes, in lower case."""
+        return self.new.strip().lower()
 
-_SPAN = attrgetter("start", "end")
+
+_span_of = attrgetter("start", "end")
 
 
 def in_order(edits: Iterable[Edit]) -> list[Edit]:
-    return sorted(edits, key=_SPAN)
+    return sorted(edits, key=_span_of)
+
+
+def by_span(edits: Iterable[Edit]) -> Iterator[tuple[Span, Iterator[Edit]]]:
+    """Groups each run of edits that are at one place."""
+    return groupby(edits, _span_of)
 
 
 def apply(original: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
-    """The stretch `start:end` of `original` with the edits, which must lie within it, made."""
+    """The stretch `start:end` of `original` with the edits made. They must lie within it."""
     pieces = []
     for edit in in_order(edits):
         if edit.start < start:
             raise ValueError(f"{edit} overlaps the edit before it")
-        pieces += [original[start : edit.start], edit.new]
+        pieces.append(original[start : edit.start])
+        pieces.append(edit.new)
         start = edit.end
-    return "".join(pieces) + original[start:end]
+    pieces.append(original[start:end])
+    return "".join(pieces)
 
 
 def around(
-    original: str, start: int, end: int, made: Sequence[Edit] = (), first: int = 0, last: int | None = None
+    original: str, span: Span, made: Sequence[Edit] = (), first: int = 0, last: int | None = None
 ) -> tuple[str, str]:
-    """What stands to the left and to the right of `start:end` once the edits are made, within `first:last`."""
-    left = apply(original, [edit for edit in made if edit.end <= start], first, start)
-    return left, apply(original, [edit for edit in made if edit.end > start], end, last)
-
-
-def by_span(edits: Iterable[Edit]) -> Iterator[tuple[tuple[int, int], Iterator[Edit]]]:
-    """Each run of edits of one place."""
-    return groupby(edits, _SPAN)
+    """What stands to the left and to the right of a span, within `first:last`, after the edits."""
+    start, end = span
+    earlier = [edit for edit in made if edit.end <= start]
+    later = [edit for edit in made if edit.end > start]
+    left = apply(original, earlier, first, start)
+    right = apply(original, later, end, last)
+    return left, right
 
 
 def split_words(text: str) -> list[str]:
-    """Blind to markup, unlike `Text`: a saved TextCNN and the seeded samples depend on this very split."""
+    """Blind to markup, unlike `Text`. A saved TextCNN and the seeded samples rest on this split."""
     return list(_WORD.findall(text))
 
 
-def detokenise(text: str) -> str:
-    """Undoes the spaces of tokenised data, which GPT-2 and LanguageTool would count against every text."""
-    return str(_TOKENISER_SPACES.sub("", text))
+def first_word(text: str) -> str:
+    words = text.split(maxsplit=1)
+    return words[0] if words else ""
+
+
+def last_word(text: str) -> str:
+    words = text.rsplit(maxsplit=1)
+    return words[-1] if words else ""
+
+
+def has_letter_or_digit(word: str) -> bool:
+    return any(map(str.isalnum, word))
 
 
 def lexical_count(text: str) -> int:
-    """The words that hold a letter or a digit."""
-    return sum(any(map(str.isalnum, word)) for word in split_words(text))
+    """The number of words, punctuation left out."""
+    return sum(map(has_letter_or_digit, split_words(text)))
+
+
+def detokenise(text: str) -> str:
+    """Undoes the spaces of tokenised data, which GPT-2 and LanguageTool would count as errors."""
+    return str(_TOKENISER_SPACES.sub("", text))
 
 
 def words_modified(original: str, edits: Iterable[Edit]) -> int:
-    """The paper's count: one for each action, and two for a Merge that keeps neither of its words."""
-    return sum(
-        2 if edit.kind == "merge" and edit.new.lower() not in original[edit.start : edit.end].lower().split() else 1
-        for edit in edits
-    )
+    """The paper's count: one for each action, and two for a Merge that keeps neither word."""
+    count = 0
+    for edit in edits:
+        old_words = original[edit.start : edit.end].lower().split()
+        loses_both = edit.kind == "merge" and edit.new.lower() not in old_words
+        count += 2 if loses_both else 1
+    return count
 
 
 class Text:
-    """A string cut into words. Punctuation marks, emoji and pieces of markup count as words, but are never edited."""
+    """A string cut into words. A word's number in the text is its *position*.
 
-    def __init__(self, string: str) -> None:
+    Punctuation marks, emoji and pieces of markup count as words, but are never edited.
+    """
+
+    def __init__(self, string: str, language: Language = ENGLISH) -> None:
         self.string = string
+        self.language = language
         self._markup = {match.span() for match in _MARKUP.finditer(string)}
-        edges = [0, *chain.from_iterable(sorted(self._markup)), len(string)]
-        between = (_WORD.finditer(string, start, end) for start, end in zip(edges[::2], edges[1::2], strict=True))
-        self.spans: list[tuple[int, int]] = sorted([*self._markup, *(word.span() for word in chain(*between))])
+        self.spans: list[Span] = []
+        start = 0
+        for markup in sorted(self._markup):
+            self.spans += [word.span() for word in _WORD.finditer(string, start, markup[0])]
+            self.spans.append(markup)
+            start = markup[1]
+        self.spans += [word.span() for word in _WORD.finditer(string, start)]
         self.words = [string[start:end] for start, end in self.spans]
 
     def __len__(self) -> int:
         return len(self.words)
 
     @cached_property
-    def _parsed(self) -> list[english.Parsed]:
-        marked = zip(self.words, self.spans, strict=True)
-        return english.parse([";" if span in self._markup else word for word, span in marked])
+    def _parsed(self) -> list[Parsed]:
+        # To the tagger, markup is a break in the sentence.
+        words = [
+            ";" if span in self._markup else word
+            for word, span in zip(self.words, self.spans, strict=True)
+        ]
+        # It takes a word in capitals for a name, which is wrong where all are.
+        if self.string.isupper():
+            words = [word.lower() for word in words]
+        return self.language.parse(words)
 
     @cached_property
     def tags(self) -> list[str]:
+        """Each word's part of speech."""
         return [word.tag for word in self._parsed]
+
+    def next_word(self, position: int) -> str:
+        return self.words[position + 1] if position + 1 < len(self) else ""
 
     def joins_noun_phrase(self, position: int) -> bool:
         """Whether this word and the next lie in one noun phrase."""
         return position + 1 < len(self) and self._parsed[position + 1].continues_noun_phrase
 
     def is_lexical(self, position: int) -> bool:
-        return self.spans[position] not in self._markup and any(map(str.isalnum, self.words[position]))
+        """Whether it is a real word, and neither punctuation nor markup."""
+        is_markup = self.spans[position] in self._markup
+        return not is_markup and has_letter_or_digit(self.words[position])
 
     def begins_sentence(self, position: int) -> bool:
         return position == 0 or self.words[position - 1] in '.!?"'
-
-    def position_of(self, edit: Edit) -> int:
-        """Of the word that the edit replaces, merges with the next, or comes after."""
-        return bisect_left(self.spans, (edit.start, 0)) - (edit.kind == "insert")
 
     def space_follows(self, position: int) -> bool:
         """Whether white space parts this word from a next one."""
         return position + 1 < len(self) and self.spans[position][1] < self.spans[position + 1][0]
 
-    def window(self, position: int, size: int, edits: Sequence[Edit] = ()) -> tuple[int, int, list[Edit]]:
-        """The characters of `size` words around a position, widened so as to cut no edit, and the edits inside."""
-        first = max(0, min(position - size // 2, len(self) - size))
-        start, end = self.spans[first][0], self.spans[min(first + size, len(self)) - 1][1]
-        inside = [edit for edit in edits if start < edit.end and edit.start <= end - (edit.kind != "insert")]
-        return min([start, *(edit.start for edit in inside)]), max([end, *(edit.end for edit in inside)]), inside
+    def position_of(self, edit: Edit) -> int:
+        """The position of the word that the edit replaces, merges with the next, or comes after."""
+        position = bisect_left(self.spans, (edit.start, 0))
+        return position - 1 if edit.kind == "insert" else position
 
-    def changes(self, edits: Sequence[Edit], other: str | None = None, attacked: str = "text") -> list[Change]:
-        """What a label judge reads: each sentence that holds an edit or, with an `other` text, the whole pair."""
-        if other:
-            edited = apply(self.string, edits)
-            return [
-                ((self.string, other), (edited, other))
-                if attacked == "text"
-                else ((other, self.string), (other, edited))
-            ]
-        stops = [i for i, word in enumerate(self.words) if word in ".!?" and self.space_follows(i)]
-        starts = [0, *(self.spans[i + 1][0] for i in stops)]
-        pairs: list[Change] = []
-        for start, end in zip(starts, [*starts[1:], len(self.string) + 1], strict=True):
-            if inside := [edit for edit in edits if start <= edit.start < end]:
-                pairs.append((self.string[start:end].strip(), apply(self.string, inside, start, end).strip()))
-        return pairs
+    def window(
+        self, position: int, size: int, edits: Sequence[Edit] = ()
+    ) -> tuple[int, int, list[Edit]]:
+        """The characters of `size` words around a position, and the edits that touch them.
+
+        Near an end of the text the window slides inward. It is widened so as to cut no edit.
+        """
+        first = max(0, min(position - size // 2, len(self) - size))
+        last = min(first + size, len(self)) - 1
+        start = self.spans[first][0]
+        end = self.spans[last][1]
+        inside = [
+            edit
+            for edit in edits
+            # An insert right after the last word belongs to that word.
+            if start < edit.end
+            and (edit.start <= end if edit.kind == "insert" else edit.start < end)
+        ]
+        for edit in inside:
+            start = min(start, edit.start)
+            end = max(end, edit.end)
+        return start, end, inside
+
+    def changed_sentences(self, edits: Sequence[Edit]) -> list[tuple[str, str]]:
+        """Each sentence that holds an edit, before and after."""
+        starts = [0]
+        for position, word in enumerate(self.words):
+            if word in ".!?" and self.space_follows(position):
+                starts.append(self.spans[position + 1][0])
+        ends = [*starts[1:], len(self.string) + 1]
+        changed = []
+        for start, end in zip(starts, ends, strict=True):
+            inside = [edit for edit in edits if start <= edit.start < end]
+            if inside:
+                before = self.string[start:end]
+                after = apply(self.string, inside, start, end)
+                changed.append((before.strip(), after.strip()))
+        return changed
+
+
+def changes_to_judge(
+    text: Text, edits: Sequence[Edit], other: str | None, attacked: str
+) -> list[Change]:
+    """What a judge of the label reads: each sentence that holds an edit, or else the whole pair."""
+    if not other:
+        return list(text.changed_sentences(edits))
+    edited = apply(text.string, edits)
+    if attacked == "text":
+        return [((text.string, other), (edited, other))]
+    return [((other, text.string), (other, edited))]

@@ -5,7 +5,8 @@ They share only the word splitter, the tagger and the word lists with the engine
 
 import math
 
-from clarelib import english
+from clarelib.language import ENGLISH
+from clarelib.language.base import cased_like, normal
 from clarelib.text import Text
 
 
@@ -20,7 +21,9 @@ def baseline(method, first, second, models, settings):
         for i in sorted(changes, reverse=True):
             edited = edited[: text.spans[i][0]] + changes[i] + edited[text.spans[i][1] :]
         asked.append(edited)
-        return models.probabilities(edited if not second else (other, edited) if swapped else (edited, other))
+        return models.probabilities(
+            edited if not second else (other, edited) if swapped else (edited, other)
+        )
 
     def top(probabilities):
         return probabilities.index(max(probabilities))
@@ -28,7 +31,9 @@ def baseline(method, first, second, models, settings):
     def window(i, word):
         low = max(0, min(i - settings.window // 2, len(text) - settings.window))
         spans = text.spans[low : low + settings.window]
-        return string[spans[0][0] : text.spans[i][0]] + word + string[text.spans[i][1] : spans[-1][1]]
+        return (
+            string[spans[0][0] : text.spans[i][0]] + word + string[text.spans[i][1] : spans[-1][1]]
+        )
 
     def similarity(i, word):
         [cosine] = models.compare([(window(i, text.words[i]), window(i, word))])
@@ -36,28 +41,38 @@ def baseline(method, first, second, models, settings):
 
     def tag(i, word):
         left = text.words[max(0, i - 4) : i]
-        found = english.parse([*left, word.lower(), *text.words[i + 1 : i + 5]])[len(left)].tag
+        found = ENGLISH.parse([*left, word.lower(), *text.words[i + 1 : i + 5]])[len(left)].tag
         return "noun or verb" if found in ("NOUN", "VERB") else found
 
     def candidates(i):
         old, (start, end) = text.words[i], text.spans[i]
         if method == "bert-attack":
             words = models.substitute([(string[:start], old, string[end:], settings.top_k)])[0]
-            words = [word for word in words if not english.is_stop_word(word)]
+            words = [word for word in words if not ENGLISH.is_stop_word(word)]
         else:
-            words = [word for word in models.neighbours([old.lower()])[0] if tag(i, word) == tag(i, old)]
-        words = [english.cased_like(old, word) for word in words if word != old.lower()]
-        words = [word for word in words if settings.add_negations or not english.is_negation(word)]
-        if settings.sim_replace is not None and (method == "bert-attack" or len(text) >= settings.window):
+            words = [
+                word for word in models.neighbours([old.lower()])[0] if tag(i, word) == tag(i, old)
+            ]
+        words = [cased_like(old, word) for word in words if word != old.lower()]
+        words = [word for word in words if settings.add_negations or not ENGLISH.is_negation(word)]
+        if settings.sim_replace is not None and (
+            method == "bert-attack" or len(text) >= settings.window
+        ):
             words = [word for word in words if similarity(i, word) > settings.sim_replace]
         if method == "textfooler-lm":
-            words = sorted(words, key=lambda word: models.loss([window(i, word)])[0])[: (len(words) + 4) // 5]
-        return words if method == "bert-attack" else sorted(words, key=lambda word: -similarity(i, word))
+            words = sorted(words, key=lambda word: models.loss([window(i, word)])[0])[
+                : (len(words) + 4) // 5
+            ]
+        return (
+            words
+            if method == "bert-attack"
+            else sorted(words, key=lambda word: -similarity(i, word))
+        )
 
     clean = ask({})
-    gold, shared, importance = top(clean), {english.normal(word) for word in Text(other).words}, {}
+    gold, shared, importance = top(clean), {normal(word) for word in Text(other).words}, {}
     for i, word in enumerate(text.words):
-        if text.is_lexical(i) and not english.is_stop_word(word) and english.normal(word) not in shared:
+        if text.is_lexical(i) and not ENGLISH.is_stop_word(word) and normal(word) not in shared:
             without = ask({i: "[UNK]"})
             importance[i] = clean[gold] - without[gold]
             if top(without) != gold:

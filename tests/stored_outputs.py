@@ -13,13 +13,14 @@ import nbformat
 import pandas as pd
 from nbclient import NotebookClient
 
-from clarelib.study.profiles import Profile
+from clare_study.profiles import Profile
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(
-    r"(<!-- figures/cpu/(\w+)\.csv(?:: ([^;>]+))?(?:; where ([^>]+))? -->\n).*?(<!-- end -->)", re.DOTALL
+    r"(<!-- figures/cpu/(\w+)\.csv(?:: ([^;>]+))?(?:; where ([^>]+))? -->\n).*?(<!-- end -->)",
+    re.DOTALL,
 )
 
 
@@ -32,7 +33,9 @@ def parameters_cell():
         "output_dir: str = ...  # where runs, records and figures go",
     ]
     for name, field in Profile.model_fields.items():
-        kind = re.search(r"\b(list|dict|int|bool|str|Literal)\b", str(field.annotation))[1].replace("Literal", "str")
+        kind = re.search(r"\b(list|dict|int|bool|str|Literal)\b", str(field.annotation))[1].replace(
+            "Literal", "str"
+        )
         lines.append(f"{name}: {kind} = ...  # {field.description}")
     return "\n".join(lines)
 
@@ -52,7 +55,9 @@ def with_tables(page):
 
 
 def replay_environment(folder=None):
-    parameters = {"profile": "cpu", "replay": True} | ({"output_dir": str(folder)} if folder else {})
+    parameters = {"profile": "cpu", "replay": True} | (
+        {"output_dir": str(folder)} if folder else {}
+    )
     path = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
     return {"CLARE_PARAMETERS": json.dumps(parameters), "PATH": path}
 
@@ -65,7 +70,11 @@ if __name__ == "__main__":
             for cell in notebook.cells:
                 if "parameters" in cell.metadata.get("tags", []) and path != NOTEBOOKS[0]:
                     cell.source = parameters_cell()
-            options = {"record_timing": False, "store_widget_state": False, "skip_cells_with_tag": "none"}
+            options = {
+                "record_timing": False,
+                "store_widget_state": False,
+                "skip_cells_with_tag": "none",
+            }
             NotebookClient(notebook, **options).execute(cwd=path.parent)
             nbformat.write(notebook, path)
     for path in DOCS:

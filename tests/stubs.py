@@ -3,19 +3,41 @@
 import math
 import random
 import zlib
+from dataclasses import replace
 
 import torch
 
-from clarelib.engine import Engine
+from clarelib.engine.engine import Engine
+from clarelib.engine.services import victim_services
 from clarelib.files.rows import Row
+from clarelib.models.victims.answers import Naming
+from clarelib.models.victims.loading import load_classifier
+from clarelib.models.victims.victim import check
 from clarelib.models.helpers import ROLES
 from clarelib.search import METHODS
 from clarelib.settings import make_settings
 from clarelib.text import split_words
 
-ALL_METHODS = [name for name, method in METHODS.items() if method.needs_scores]
+ALL_METHODS = list(METHODS)
+# Those that follow the victim's probabilities, and so find the one edit that a stub is waiting for.
+SCORED_METHODS = [name for name, method in METHODS.items() if method.needs_scores]
 NAMES = {name: role.default for name, role in ROLES.items()}
-WORDS = ["good", "bad", "fine", "dull", "very", "not", "warm", "cold", "food", "place", "old", "new", "quite", "small"]
+WORDS = [
+    "good",
+    "bad",
+    "fine",
+    "dull",
+    "very",
+    "not",
+    "warm",
+    "cold",
+    "food",
+    "place",
+    "old",
+    "new",
+    "quite",
+    "small",
+]
 TEN_WORDS = "one dog saw two cats near three tall green trees"
 TEXTS = [
     "The old stone bridge fell last night after a heavy storm hit the small town.",
@@ -46,7 +68,10 @@ def needs(count, word="bad"):
     """A victim that flips once the text holds the word this many times."""
 
     def counting(texts):
-        found = [min(count, "".join(text).split().count(word) + "".join(text).count(word + ".")) for text in texts]
+        found = [
+            min(count, "".join(text).split().count(word) + "".join(text).count(word + "."))
+            for text in texts
+        ]
         return [[0.1 + 0.45 * n / count, 0.9 - 0.45 * n / count] for n in found]
 
     return counting
@@ -79,7 +104,9 @@ class Models:
         return [float(torch.cosine_similarity(*map(self.vector, pair), dim=0)) for pair in pairs]
 
     def embed(self, texts):
-        return [torch.nn.functional.normalize(self.vector(text) - 1, dim=0).numpy() for text in texts]
+        return [
+            torch.nn.functional.normalize(self.vector(text) - 1, dim=0).numpy() for text in texts
+        ]
 
     def neighbours(self, words):
         return [self.words for _ in words]
@@ -110,14 +137,40 @@ class Models:
 
 
 def engine(classifier=victim, models=None, **options):
-    return Engine(classifier, device="cpu", precision="fp32", **dict.fromkeys(ROLES, models or Models()), **options)
+    return Engine(
+        classifier,
+        device="cpu",
+        precision="fp32",
+        **dict.fromkeys(ROLES, models or Models()),
+        **options,
+    )
 
 
 def attack(text, classifier=victim, method="clare", pair=None, models=None, **settings):
-    [result] = engine(classifier, models).attack([Row(0, text, pair)], method, make_settings(method=method, **settings))
+    chosen = make_settings(settings.pop("preset", None) or "paper", method, **settings)
+    [result] = engine(classifier, models).attack([Row(0, text, pair)], method, chosen)
     return result
 
 
+def helpers():
+    """Arguments that make an `Attacker` use the stubs."""
+    return dict.fromkeys(ROLES, Models()) | {"precision": "fp32", "device": "cpu"}
+
+
 def options():
-    """Arguments that make `clarelib.attack` use the stubs."""
-    return {"infiller": Models(), "encoder": Models(), "task_judge": Models(), "precision": "fp32", "device": "cpu"}
+    """The same for `clarelib.attack`, under the paper's settings."""
+    return helpers() | {"preset": "paper"}
+
+
+def with_paths(engine, text=TEN_WORDS, **paths):
+    """The engine, with some of the ways in which it asks its victim replaced."""
+    engine.predict([text])
+    engine.victim = replace(engine.victim, **paths)
+    engine.services |= victim_services(engine.victim, 1000)
+    return engine
+
+
+def victim_of(classifier, runner):
+    """A victim that has passed the check."""
+    loaded = load_classifier(classifier, runner)
+    return check(loaded, loaded.classes(Naming()), TEXTS[:2])

@@ -40,15 +40,23 @@ settings: {{top_k: 3}}
 @pytest.fixture
 def run(tmp_path):
     texts, victim = [MARKUP, "=SUM(A1) is a film", "bad film", "!!!", "half \ud83d"], stubs.needs(1)
-    options = stubs.options() | {"infiller": stubs.Models(["bad"]), "class_names": ["<b>no", "yes"], "sim": None}
+    options = stubs.options() | {
+        "infiller": stubs.Models(["bad"]),
+        "class_names": ["<b>no", "yes"],
+        "sim": None,
+    }
     clarelib.attack(texts, victim, labels=["yes"] * 5, out=tmp_path / "run.jsonl", **options)
     return tmp_path / "run.jsonl"
 
 
 def test_help_loads_nothing_heavy():
     code = "import sys; from clarelib import cli; cli._parser(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "clarelib.cli" in loaded and not {"torch", "transformers", "pandas", "numpy"} & set(loaded)
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "clarelib.cli" in loaded and not {"torch", "transformers", "pandas", "numpy"} & set(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,19 +86,29 @@ def test_a_pickle_is_loaded_only_when_asked(tmp_path, monkeypatch, capsys):
     )
     joblib.dump(model, "model.joblib")
     Path("rows.csv").write_bytes(SPREADSHEET.encode())
-    command = shlex.split("attack rows.csv --text-column sentence --victim model.joblib --out run.jsonl --set top_k=3")
+    command = shlex.split(
+        "attack rows.csv --text-column sentence --victim model.joblib --out run.jsonl --set top_k=3"
+    )
     assert main(command) == 1 and "--allow-pickle" in capsys.readouterr().err
     assert main([*command, "--allow-pickle"]) == 0
-    assert [result.label for result in clarelib.read_results("run.jsonl")] == ["positive", "negative"]
+    assert [result.label for result in clarelib.read_results("run.jsonl")] == [
+        "positive",
+        "negative",
+    ]
 
 
 def test_successes_are_exported_with_their_true_labels(run):
-    expected = [{"text": r.adversarial, "label": "yes"} for r in clarelib.read_results(run) if r.edits]
+    expected = [
+        {"text": r.adversarial, "label": "yes"} for r in clarelib.read_results(run) if r.edits
+    ]
     for suffix in (".jsonl", ".parquet", ".csv"):
         assert main(["export", str(run), "--out", str(run.with_name("rows" + suffix))]) == 0
     assert list(map(json.loads, run.with_name("rows.jsonl").read_text().splitlines())) == expected
     assert pd.read_parquet(run.with_name("rows.parquet")).to_dict("records") == expected
-    assert list(pd.read_csv(run.with_name("rows.csv")).text) == [expected[0]["text"], "'" + expected[1]["text"]]
+    assert list(pd.read_csv(run.with_name("rows.csv")).text) == [
+        expected[0]["text"],
+        "'" + expected[1]["text"],
+    ]
 
 
 def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_checkout(tmp_path):
@@ -100,7 +118,9 @@ def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_c
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(root / name, source)
     subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source],
+        check=True,
+        capture_output=True,
     )
     zipfile.ZipFile(next((source / "dist").glob("*.whl"))).extractall(tmp_path / "installed")
     (tmp_path / "rows.csv").write_bytes(SPREADSHEET.encode())
@@ -108,9 +128,21 @@ def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_c
     # The wheel's files come before the editable install's, in the notebook's kernel too.
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed"), "PATH": ""}
     attack = f"attack rows.csv --text-column sentence --victim {SST2} --out run.jsonl --set top_k=5"
-    for command in (attack, "report run.jsonl --out report.html --no-judge", "reproduce 03 --profile mine.yml"):
-        subprocess.run([sys.executable, "-m", "clarelib", *command.split()], cwd=tmp_path, env=environment, check=True)
+    for command in (
+        attack,
+        "report run.jsonl --out report.html --no-judge",
+        "reproduce 03 --profile mine.yml",
+    ):
+        subprocess.run(
+            [sys.executable, "-m", "clarelib", *command.split()],
+            cwd=tmp_path,
+            env=environment,
+            check=True,
+        )
     assert "POSITIVE" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert str(tmp_path / "installed") in (tmp_path / "runs/mine/notebooks/03_baselines.ipynb").read_text()
+    assert (
+        str(tmp_path / "installed")
+        in (tmp_path / "runs/mine/notebooks/03_baselines.ipynb").read_text()
+    )
     table = pd.read_csv(tmp_path / "figures/mine/table02_main.csv")
     assert set(table["Data set"]) == {"films"} and set(table.Rows) == {2} and len(table) == 5

@@ -30,24 +30,36 @@ def test_a_worker_killed_mid_run_loses_and_repeats_no_row(tmp_path):
 
     out = tmp_path / "run.jsonl"
     spread = clarelib.attack(TEXTS, victim, labels=LABELS, out=out, workers=2, **stubs.options())
-    assert marker.exists() and spread == clarelib.attack(TEXTS, victim, labels=LABELS, **stubs.options())
-    assert [json.loads(line)["index"] for line in out.read_text().splitlines()] == list(range(len(TEXTS)))
+    assert marker.exists() and spread == clarelib.attack(
+        TEXTS, victim, labels=LABELS, **stubs.options()
+    )
+    assert [json.loads(line)["index"] for line in out.read_text().splitlines()] == list(
+        range(len(TEXTS))
+    )
     assert clarelib.attack(TEXTS, victim, labels=LABELS, out=out, **stubs.options()) == spread
 
 
 def test_a_cluster_is_joined_by_its_address_and_a_workers_error_comes_back_plainly():
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+    cluster = Cluster(
+        initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False}
+    )
     try:
         with pytest.raises(clarelib.ClareError, match="^the victim .* logits"):
-            clarelib.attack(TEXTS, lambda texts: [[-2, 3]] * len(texts), ray_address=cluster.address, **stubs.options())
+            clarelib.attack(
+                TEXTS,
+                lambda texts: [[0.2, 0.3]] * len(texts),
+                ray_address=cluster.address,
+                **stubs.options(),
+            )
     finally:
         cluster.shutdown()
 
 
 @pytest.mark.parametrize(
-    ("node", "message"), [({"num_cpus": 0}, "no live node with a CPU"), ({"num_cpus": 1, "num_gpus": 1}, "GPUs busy")]
+    ("node", "message"),
+    [({"num_cpus": 0}, "no live node with a CPU"), ({"num_cpus": 1, "num_gpus": 1}, "GPUs busy")],
 )
 def test_a_cluster_that_cannot_run_a_worker_says_so(node, message, monkeypatch):
     import ray

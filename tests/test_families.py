@@ -8,16 +8,22 @@ import pytest
 import stubs
 import torch
 import transformers
-from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES as FAMILIES
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES as FAMILIES,
+)
 
 import clarelib
 from clarelib import ClareError
-from clarelib.engine import Engine
+from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.requests import predicted
 from clarelib.settings import make_settings
 
-TEXTS = ["a good old film overall", "the food was cold [SEP] and the place was very small", "a warm place"]
+TEXTS = [
+    "a good old film overall",
+    "the food was cold [SEP] and the place was very small",
+    "a warm place",
+]
 SIZES = {
     32: "hidden_size d_model n_embd emb_dim dim embedding_size d_embed word_embed_proj_dim pooler_hidden_size "
     "input_embedding_size output_embedding_size intra_bottleneck_size true_hidden_size d_latents intermediate_size "
@@ -52,11 +58,25 @@ def tokenizer():
 
 def shrunk(config):
     """The family's own settings, with every size that we know of made small."""
-    values = {name: value for name, value in config.to_dict().items() if name not in ("layer_types", "mlp_layer_types")}
+    values = {
+        name: value
+        for name, value in config.to_dict().items()
+        if name not in ("layer_types", "mlp_layer_types")
+    }
     for size, names in SIZES.items():
         values |= {name: size for name in names.split() if type(values.get(name)) is int}
-    values |= {name: shrunk(getattr(config, name)) for name in config.sub_configs if getattr(config, name, None)}
-    ids = {"vocab_size": 64, "pad_token_id": 1, "eos_token_id": 2, "bos_token_id": 3, "decoder_start_token_id": 3}
+    values |= {
+        name: shrunk(getattr(config, name))
+        for name in config.sub_configs
+        if getattr(config, name, None)
+    }
+    ids = {
+        "vocab_size": 64,
+        "pad_token_id": 1,
+        "eos_token_id": 2,
+        "bos_token_id": 3,
+        "decoder_start_token_id": 3,
+    }
     return values | ids
 
 
@@ -66,10 +86,15 @@ def tiny_model(family):
         kind = transformers.CONFIG_MAPPING[family]
         config = kind(**shrunk(kind()) | {"id2label": dict(enumerate("abc")), "label2id": None})
         with torch.device("meta"):
-            if transformers.AutoModelForSequenceClassification.from_config(config).num_parameters() > 3e7:
+            if (
+                transformers.AutoModelForSequenceClassification.from_config(config).num_parameters()
+                > 3e7
+            ):
                 return None
         torch.manual_seed(0)
-        model = transformers.AutoModelForSequenceClassification.from_config(config, dtype=torch.float32).eval()
+        model = transformers.AutoModelForSequenceClassification.from_config(
+            config, dtype=torch.float32
+        ).eval()
     except Exception:
         return None
     for parameter in model.parameters():
@@ -84,13 +109,13 @@ def outcome(model, words):
 
     settings, rows = make_settings(sim=None), [Row(*row) for row in enumerate(TEXTS)]
     try:
-        engine = Engine((model, words), **stubs.options() | {"precision": "bf16"})
+        engine = Engine((model, words), **stubs.helpers() | {"precision": "bf16"})
         engine.check(rows, settings)
         results = list(engine.attack(rows[:1], "clare", settings))
     except ClareError:
         return "refused"
     texts = [*TEXTS, "a bad old film overall"]
-    right = engine.ask("confirm", texts) == [pytest.approx(alone(text), abs=1e-3) for text in texts]
+    right = engine.predict(texts) == [pytest.approx(alone(text), abs=1e-3) for text in texts]
     right &= all("abc"[predicted(alone(result.final))] == result.predicted for result in results)
     return "attacked" if right else "wrong"
 
@@ -101,9 +126,15 @@ def test_every_family_is_attacked_as_it_answers_alone_or_is_refused_with_a_reaso
         for family in FAMILIES:
             model = tiny_model(family)
             found[outcome(model, words) if model else "not built"].append(family)
-    print({name: len(families) for name, families in found.items()}, found["refused"], found["not built"])
+    print(
+        {name: len(families) for name, families in found.items()},
+        found["refused"],
+        found["not built"],
+    )
     assert not found["wrong"] and len(found["attacked"]) > 0.7 * len(FAMILIES)
-    assert {"xlnet", "deberta", "deberta-v2", "bart", "gpt2", "llama", "t5"} <= set(found["attacked"])
+    assert {"xlnet", "deberta", "deberta-v2", "bart", "gpt2", "llama", "t5"} <= set(
+        found["attacked"]
+    )
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

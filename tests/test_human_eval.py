@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from conftest import reload_until
 
-from clarelib import ClareError, Result
-from clarelib.study import Study
-from clarelib.study.exports import Run
-from clarelib.study.folders import home
-from helpers import human_eval
+from clarelib import ClareError, Edit, Result, Stop
+from clare_study import Study
+from clare_study.exports import Run
+from clare_study.folders import home
+from clare_study import forms, human_eval
 
 LABELS = ["World", "Sci/Tech"]
 
@@ -18,14 +18,18 @@ LABELS = ["World", "Sci/Tech"]
 def results(word, count):
     texts = [f"=<i>text</i> {n}" for n in range(count)]
     return [
-        Result(n, "success" if n else "failed", "", t, adversarial=f"{t} {word}", label="Sci/Tech")
+        Result(
+            n, Stop.SUCCESS, t, label="Sci/Tech", edits=[Edit("insert", len(t), len(t), f" {word}")]
+        )
+        if n
+        else Result(n, Stop.HELD, t)
         for n, t in enumerate(texts)
     ]
 
 
 def prepare(folder, count):
-    compare, label = human_eval.make_items(results("alpha", count), results("beta", count), 0, folder)
-    human_eval.write_forms(folder, compare, label, LABELS)
+    compare, label = forms.make_items(results("alpha", count), results("beta", count), 0, folder)
+    forms.write_forms(folder, compare, label, LABELS)
     return compare, label
 
 
@@ -35,7 +39,11 @@ def test_the_sample_is_capped_blinded_and_shuffled(tmp_path):
     assert 120 < sum(item["A"] == "clare" for item in compare) < 180
     assert not pd.DataFrame(label).duplicated(["form", "row"]).any()
     handed_out = "".join(path.read_text() for path in (tmp_path / "forms").iterdir())
-    assert "clare" not in handed_out and "textfooler" not in handed_out and (tmp_path / "key.csv").is_file()
+    assert (
+        "clare" not in handed_out
+        and "textfooler" not in handed_out
+        and (tmp_path / "key.csv").is_file()
+    )
     crowd = pd.read_csv(tmp_path / "forms" / "crowd_compare.csv")
     assert set(crowd.judges) == {5} and crowd.original.str.startswith("'=").all()
 
@@ -53,7 +61,9 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
         for section in page.locator("section").all():
             texts = section.locator(".text").all_inner_texts()
             assert texts[0].startswith("=<i>text</i>")
-            for question, choice in zip(section.locator("fieldset").all(), choose(texts), strict=True):
+            for question, choice in zip(
+                section.locator("fieldset").all(), choose(texts), strict=True
+            ):
                 question.get_by_label(choice, exact=True).check()
         with page.expect_download() as download:
             page.click("text=Save my answers")
@@ -67,8 +77,22 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
 
     table = human_eval.table(human_eval.read_answers(tmp_path, compare + label, LABELS)["answers"])
     assert set(table.Items) == {4}
-    assert [float(cell.split()[0]) for cell in table["Responses (%)"]] == [50, 0, 50, 0, 50, 50, 50, -50, 100, 100, 0]
-    assert table["Responses (%)"][0] == "50.0 [1.0, 99.0]", "four items that are all alike are no certainty"
+    assert [float(cell.split()[0]) for cell in table["Responses (%)"]] == [
+        50,
+        0,
+        50,
+        0,
+        50,
+        50,
+        50,
+        -50,
+        100,
+        100,
+        0,
+    ]
+    assert table["Responses (%)"][0] == "50.0 [1.0, 99.0]", (
+        "four items that are all alike are no certainty"
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +106,9 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
 )
 def test_a_bad_answer_is_named_with_its_line(tmp_path, lines, message):
     compare, label = prepare(tmp_path, 3)
-    (tmp_path / "answers" / "a.csv").write_text("item,judge,meaning,fluency\n" + lines.format(compare[0]["item"]))
+    (tmp_path / "answers" / "a.csv").write_text(
+        "item,judge,meaning,fluency\n" + lines.format(compare[0]["item"])
+    )
     with pytest.raises(ClareError, match=f"line [23] of .*{message}"):
         human_eval.read_answers(tmp_path, compare + label, LABELS)
 
@@ -101,15 +127,49 @@ def test_any_name_saves_a_part_and_answers_survive_a_reload_on_a_phone(tmp_path,
     with page.expect_download() as download:
         page.click("text=Save my answers")
     download.value.save_as(tmp_path / "answers" / "monday" / download.value.suggested_filename)
-    assert "Saved as" in page.inner_text("[role=status]")
+    assert "Saved so far as" in page.inner_text("[role=status]")
     found = human_eval.read_answers(tmp_path, compare + label, LABELS)
     assert (len(found["answers"]), found["judges"], found["files"]) == (2, 1, 1)
+
+
+def test_a_form_saves_nothing_on_enter_shows_what_is_missing_and_shares_answers_with_a_second_tab(
+    tmp_path, page
+):
+    prepare(tmp_path, 12)
+    address, downloads = (tmp_path / "forms" / "compare-01.html").as_uri(), []
+    page.on("download", downloads.append)
+    page.goto(address)
+    page.fill("#judge", "Cy")
+    page.press("#judge", "Enter")
+    second = page.context.new_page()
+    second.goto(address)
+    for number, section in enumerate(page.locator("section").all()):
+        for question in section.locator("fieldset").all() if number != 1 else []:
+            question.get_by_label("neutral").check()
+    assert not downloads
+    second.wait_for_selector("text=10 of 11 answered")
+    second.fill("#judge", "Cy B")
+    reload_until(page, "10 of 11 answered")
+    page.click("text=Save my answers")
+    assert "Item 2 still needs an answer" in page.inner_text("[role=status]")
+    assert abs(page.locator("section.missing").bounding_box()["y"]) < 5
+
+
+def test_a_judge_sees_a_news_item_as_its_reader_did():
+    item = {
+        "item": "i1",
+        "text": "The team #39;s  quot;plan quot; for AT amp;T costs #36;5 &lt;b&gt;",
+    }
+    page = forms.form_html("label-01", [item], LABELS)
+    assert "The team&#39;s  &#34;plan &#34; for AT &amp;T costs $5 &lt;b&gt;" in page
 
 
 def test_one_judge_counts_once_and_every_file_is_counted_or_named(tmp_path):
     compare, _ = prepare(tmp_path, 3)
     for file, judge in [("a.csv", "Cy"), ("b.CSV", " cy")]:
-        (tmp_path / "answers" / file).write_text(f"item,judge,meaning,fluency\n{compare[0]['item']},{judge},A,A")
+        (tmp_path / "answers" / file).write_text(
+            f"item,judge,meaning,fluency\n{compare[0]['item']},{judge},A,A"
+        )
     found = human_eval.read_answers(tmp_path, compare, LABELS)
     assert (len(found["answers"]), found["judges"], found["files"]) == (2, 1, 2)
     (tmp_path / "answers" / "c.docx").touch()
@@ -120,17 +180,29 @@ def test_one_judge_counts_once_and_every_file_is_counted_or_named(tmp_path):
 @pytest.mark.parametrize("format_1", [False, True])
 def test_forms_that_were_handed_out_stay_as_they_are_when_the_run_is_extended(tmp_path, format_1):
     compare, label = prepare(tmp_path, 30)
-    assert compare[0]["item"] == "ib0047a025cc8df62", "the name that the release of format 1 gave it"
+    assert compare[0]["item"] == "ib0047a025cc8df62", (
+        "the name that the release of format 1 gave it"
+    )
     if format_1:
-        pd.read_csv(tmp_path / "key.csv").drop(columns="form").to_csv(tmp_path / "key.csv", index=False)
-    forms = {path: path.read_text() for path in (tmp_path / "forms").glob("*.html")}
+        pd.read_csv(tmp_path / "key.csv").drop(columns="form").to_csv(
+            tmp_path / "key.csv", index=False
+        )
+    pages = {path: path.read_text() for path in (tmp_path / "forms").glob("*.html")}
     more, _ = prepare(tmp_path, 40)
-    assert more[:29] == compare and len(more) == 39 and {path: path.read_text() for path in forms} == forms
+    assert (
+        more[:29] == compare
+        and len(more) == 39
+        and {path: path.read_text() for path in pages} == pages
+    )
 
 
-def test_answers_that_were_deleted_leave_the_table_and_a_fresh_clone_keeps_the_exported_ones(tmp_path):
+def test_answers_that_were_deleted_leave_the_table_and_a_fresh_clone_keeps_the_exported_ones(
+    tmp_path,
+):
     study = Study(output_dir=tmp_path)
-    runs = {method: Run.read(home() / f"data/examples/{method}.jsonl") for method in human_eval.METHODS}
+    runs = {
+        method: Run.read(home() / f"data/examples/{method}.jsonl") for method in human_eval.METHODS
+    }
     assert human_eval.collect(study, runs)["files"] == 0
     folder = study.work / "human_eval"
     (folder / "answers/a.csv").write_text(

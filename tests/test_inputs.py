@@ -6,6 +6,8 @@ import io
 import json
 
 import datasets
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -18,9 +20,14 @@ from clarelib.files.rows import match_labels
 TEXTS, LABELS = ['Café, "très" good; yes', "NA", "null", "007"], ["pos", "neg", "pos", "neg"]
 CSV = 'text,label\n"Café, ""très"" good; yes",pos\nNA,neg\nnull,pos\n007,neg\n'
 TSV = 'text\tlabel\nCafé, "très" good; yes\tpos\nNA\tneg\nnull\tpos\n007\tneg\n'
-JSONL = "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in zip(TEXTS, LABELS, strict=True))
+JSONL = "".join(
+    json.dumps({"text": text, "label": label}) + "\n"
+    for text, label in zip(TEXTS, LABELS, strict=True)
+)
 SEMICOLONS = CSV.replace(",label", ";label").replace(",pos", ";pos").replace(",neg", ";neg")
-QUOTED_TSV = SEMICOLONS.replace(";label", "\tlabel").replace(";pos", "\tpos").replace(";neg", "\tneg")
+QUOTED_TSV = (
+    SEMICOLONS.replace(";label", "\tlabel").replace(";pos", "\tpos").replace(";neg", "\tneg")
+)
 SAVED = {
     "clean": lambda content: content,
     "byte-order mark": lambda content: "\ufeff" + content,
@@ -29,6 +36,10 @@ SAVED = {
     "no last line end": str.rstrip,
     "capital names": lambda content: content.replace("text", "Text").replace("label", "LABEL"),
 }
+
+
+def parts(examples):
+    return examples.texts, examples.pairs, examples.labels
 
 
 def read(tmp_path, name, content, **options):
@@ -63,7 +74,10 @@ def test_lines_above_the_header_and_rows_of_empty_cells_are_passed_over(tmp_path
 
 @pytest.mark.parametrize("texts", [['"Stray', "middle", "last"], ['"Stray', "middle", 'closing"']])
 def test_a_stray_quote_in_a_tsv_swallows_no_rows(tmp_path, texts):
-    assert read(tmp_path, "a.tsv", "text\tlabel\n" + "".join(f"{text}\tpos\n" for text in texts)).texts == texts
+    assert (
+        read(tmp_path, "a.tsv", "text\tlabel\n" + "".join(f"{text}\tpos\n" for text in texts)).texts
+        == texts
+    )
 
 
 def test_a_quoted_cell_may_hold_a_line_break(tmp_path):
@@ -74,8 +88,8 @@ def test_parquet_plain_lines_frames_and_datasets(tmp_path):
     frame = pd.DataFrame({"Text": TEXTS, "Label": LABELS}, index=[5, 3, 9, 1])
     frame.to_parquet(tmp_path / "a.parquet")
     for source in (tmp_path / "a.parquet", frame, datasets.Dataset.from_pandas(frame)):
-        assert read_examples(source)[:3] == (TEXTS, [None] * 4, LABELS)
-    assert read(tmp_path, "a.txt", "\n\n".join(TEXTS))[:3] == (TEXTS, [None] * 4, None)
+        assert parts(read_examples(source)) == (TEXTS, [None] * 4, LABELS)
+    assert parts(read(tmp_path, "a.txt", "\n\n".join(TEXTS))) == (TEXTS, [None] * 4, None)
 
 
 @pytest.mark.filterwarnings("ignore:.*was read as windows-1252")
@@ -92,19 +106,28 @@ def test_parquet_plain_lines_frames_and_datasets(tmp_path):
     ],
 )
 def test_what_excel_and_other_programs_save_reads_as_the_clean_file(tmp_path, name, content):
-    assert read(tmp_path, name, content)[:3] == (TEXTS, [None] * 4, LABELS)
+    assert parts(read(tmp_path, name, content)) == (TEXTS, [None] * 4, LABELS)
 
 
 def test_a_workbook_is_read_below_its_title_with_its_numbers_whole(tmp_path):
-    pd.DataFrame({"Text": TEXTS, "Label": [1, 0, 1, 0]}).to_excel(tmp_path / "a.xlsx", startrow=2, index=False)
+    pd.DataFrame({"Text": TEXTS, "Label": [1, 0, 1, 0]}).to_excel(
+        tmp_path / "a.xlsx", startrow=2, index=False
+    )
     examples = read_examples(tmp_path / "a.xlsx")
     assert (examples.texts, examples.labels, examples.places[0]) == (TEXTS, list("1010"), "line 4")
 
 
 def test_flags_give_the_format_and_the_columns_by_number(tmp_path):
     columns = Columns("1", label="2", format="csv", header=False)
-    assert read(tmp_path, "rows", CSV.partition("\n")[2], columns=columns)[:3] == (TEXTS, [None] * 4, LABELS)
-    assert read(tmp_path, "a.txt", "1 star\n2 stars\n", columns=Columns(format="txt")).texts == ["1 star", "2 stars"]
+    assert parts(read(tmp_path, "rows", CSV.partition("\n")[2], columns=columns)) == (
+        TEXTS,
+        [None] * 4,
+        LABELS,
+    )
+    assert read(tmp_path, "a.txt", "1 star\n2 stars\n", columns=Columns(format="txt")).texts == [
+        "1 star",
+        "2 stars",
+    ]
 
 
 def test_true_and_false_are_the_classes_1_and_0_unless_they_are_names():
@@ -113,7 +136,9 @@ def test_true_and_false_are_the_classes_1_and_0_unless_they_are_names():
 
 
 @given(
-    texts=st.lists(st.text("ab é,;|\"'\n😀", max_size=12).map("x{}y".format), min_size=1, max_size=5),
+    texts=st.lists(
+        st.text("ab é,;|\"'\n😀", max_size=12).map("x{}y".format), min_size=1, max_size=5
+    ),
     kind=st.sampled_from([",", ";", "\t", "jsonl", "json", "parquet", "xlsx"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -121,19 +146,42 @@ def test_true_and_false_are_the_classes_1_and_0_unless_they_are_names():
 def test_what_a_standard_writer_writes_is_read_back(tmp_path, texts, kind, encoding, quoting):
     frame, written = pd.DataFrame({"text": texts, "label": "two words"}), io.BytesIO()
     if len(kind) == 1:
-        frame.to_csv(written, sep=kind, index=False, encoding=encoding, quoting=quoting, lineterminator="\r\n")
+        frame.to_csv(
+            written,
+            sep=kind,
+            index=False,
+            encoding=encoding,
+            quoting=quoting,
+            lineterminator="\r\n",
+        )
     elif kind.startswith("json"):
-        written.write(frame.to_json(orient="records", lines=kind == "jsonl", force_ascii=False).encode(encoding))
+        written.write(
+            frame.to_json(orient="records", lines=kind == "jsonl", force_ascii=False).encode(
+                encoding
+            )
+        )
     else:
         (frame.to_excel if kind == "xlsx" else frame.to_parquet)(written, index=False)
-    assert read(tmp_path, "a." + ("csv" if len(kind) == 1 else kind), written.getvalue()).texts == texts
+    try:
+        assert (
+            read(tmp_path, "a." + ("csv" if len(kind) == 1 else kind), written.getvalue()).texts
+            == texts
+        )
+    except ClareError as error:
+        # Such a text is, byte for byte, also two rows with a stray quote each.
+        assert "one row or several" in str(error) and any(
+            kind in text and "\n" in text for text in texts
+        )
 
 
 def test_columns_with_other_names(tmp_path):
     examples = read(
-        tmp_path, "a.csv", "Premise,hypothesis,gold\na,b,1\nc,,0\n", columns=Columns("premise", "Hypothesis", "gold")
+        tmp_path,
+        "a.csv",
+        "Premise,hypothesis,gold\na,b,1\nc,,0\n",
+        columns=Columns("premise", "Hypothesis", "gold"),
     )
-    assert examples[:3] == (["a", "c"], ["b", None], ["1", "0"])
+    assert parts(examples) == (["a", "c"], ["b", None], ["1", "0"])
 
 
 @pytest.mark.parametrize(
@@ -155,12 +203,28 @@ def test_columns_with_other_names(tmp_path):
             "no column named 'text'; it begins 'message,ch",
         ),
         ("a.csv", "A fine play,pos\nDull,neg\n", "--no-header"),
-        ("a.csv", 'text,label\n"Fine play,pos\nDull,neg\nIt was 9",neg\n', "line 2 .* one row or several"),
+        (
+            "a.csv",
+            'text,label\n"Fine play,pos\nDull,neg\nIt was 9",neg\n',
+            "line 2 .* one row or several",
+        ),
         ("a.csv", 'label,text\npos,"Fine play\nneg,It was 9"\n', "line 2 .* one row or several"),
         ("a.tsv", 'text\r\n"one\ntwo"\r\nthree\r\n', "line 2 .* one row or several"),
         ("a.csv", "label,text,\npos,Warm soup, cold tea\n", "line 2 .* has 3 cells"),
-        ("a.txt", "0 a dull play\n1 a fine play\n", "seems to hold a label"),
-        ("a.txt", "a dull play\tneg\na fine play\tpos\n", "seems to hold a label or several columns"),
+        ("a.txt", "0 a dull play\n1 a fine play\n", "seem to hold a label"),
+        (
+            "a.txt",
+            "a dull play\tneg\na fine play\tpos\n",
+            "seem to hold a label or several columns",
+        ),
+        ("a.txt", "win now __label__spam\nsee you __label__ham\n", "seem to hold a label"),
+        ("a.txt", "__label__spam win\n__label__ham hello\nsee you\n", "seem to hold a label"),
+        ("a.csv", 'id,text\n1,"Fine play\n2,It was 9"\n', "line 2 .* one row or several"),
+        (
+            "a.csv",
+            'text,label\n"Fine,very good\nIt was 9",very bad\n',
+            "line 2 .* one row or several",
+        ),
         ("a.jsonl", '{"text": "a", "label": [1, 0]}\n', "line 1 has a list for its label"),
         ("a.json", '["a"]', "item 1 .* not a JSON object"),
         ("a.parquet", "text", "cannot read"),
@@ -171,3 +235,73 @@ def test_columns_with_other_names(tmp_path):
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(ClareError, match=message):
         read(tmp_path, name, content)
+
+
+def test_a_tsv_reads_alike_with_a_limit_and_without(tmp_path):
+    content = (
+        'text\tlabel\n"Great"\tpos\n' + "a filler row\tpos\n" * 100_000 + 'it was 9" long\tneg\n'
+    )
+    assert (
+        read(tmp_path, "a.tsv", content, limit=1).texts
+        == read(tmp_path, "a.tsv", content).texts[:1]
+    )
+
+
+def test_one_bad_byte_does_not_change_how_the_other_rows_are_read(tmp_path):
+    with pytest.raises(ClareError, match="is UTF-8, but line 3 holds a byte that is not"):
+        read(tmp_path, "a.csv", "text\nthe café\n".encode() + b"bad \xff byte\n")
+
+
+def test_two_columns_of_one_name_are_refused_in_any_source(tmp_path):
+    frame = pd.DataFrame({"Text": ["a"], "text": ["b"]})
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (
+        frame,
+        frame.set_axis(["text", "text"], axis=1),
+        tmp_path / "a.jsonl",
+        tmp_path / "a.parquet",
+    ):
+        with pytest.raises(ClareError, match="two columns named 'text'"):
+            read_examples(source)
+
+
+def test_a_hidden_sheet_is_passed_over_and_a_stray_far_cell_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.sheet_state = "hidden"
+    shown = book.create_sheet("shown")
+    for sheet, text in [(book.worksheets[0], "secret"), (shown, "a film")]:
+        sheet.append(["text"])
+        sheet.append([text])
+    book.active = 1
+    book.save(tmp_path / "a.xlsx")
+    assert read_examples(tmp_path / "a.xlsx").texts == ["a film"]
+    shown["XFD9000"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ClareError, match="spans the cells A1:XFD9000"):
+        read_examples(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_tsv_of_one_column_keeps_its_commas(tmp_path, header):
+    texts = ["Warm soup, cold tea", "Fine, thanks"]
+    content = "\n".join(["text"] * header + texts)
+    assert (
+        read(
+            tmp_path, "a.tsv", content, columns=Columns("text" if header else "1", header=header)
+        ).texts
+        == texts
+    )
+
+
+def test_a_file_whose_delimiter_is_unclear_is_refused(tmp_path):
+    with pytest.raises(ClareError, match="holds both ',' and ';'"):
+        read(tmp_path, "a.csv", "Fine;0,93\nDull;0,12\n", columns=Columns("1", header=False))
+    assert read(tmp_path, "a.csv", "text;score\nFine;0,93\n").texts == ["Fine"]
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_texts_with_their_labels_are_not_taken_for_pairs(form):
+    with pytest.raises(ClareError, match="give them as labels="):
+        read_examples(form([("The tea was cold.", "negative"), ("A fine play.", "positive")]))
+    assert read_examples(form([("A dog ran.", "It moved.")])).pairs == ["It moved."]

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from clarelib import ClareError
 from clarelib.cli import main
-from clarelib.study import Plan, Study, VictimPlan, datasets
-from clarelib.study.exports import Run
-from clarelib.study.folders import home
-from clarelib.study.profiles import load_profile
+from clare_study import Plan, Study, VictimPlan, datasets
+from clare_study.exports import Run
+from clare_study.folders import home
+from clare_study.profiles import load_profile
 
 TEXTCNN = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
 
@@ -50,11 +50,21 @@ def test_a_bad_value_gets_a_line_that_names_its_key(changes, message):
 
 def test_values_mean_what_they_say_however_papermill_passes_them():
     study = Study(
-        "cpu", "false", 7, large_victim=None, n_examples=None, victim="{learning_rate: 1e-4}", sweep="0.5,0.6"
+        "cpu",
+        "false",
+        7,
+        large_victim=None,
+        n_examples=None,
+        victim="{learning_rate: 1e-4}",
+        sweep="0.5,0.6",
     )
     profile, whole = study.profile, load_profile("cpu")
     assert not study.replay and study.work == Path("7/runs/cpu").resolve()
-    assert (profile.large_victim, profile.n_examples, profile.sweep) == (None, whole.n_examples, [0.5, 0.6])
+    assert (profile.large_victim, profile.n_examples, profile.sweep) == (
+        None,
+        whole.n_examples,
+        [0.5, 0.6],
+    )
     recipe = profile.recipe(VictimPlan("yelp"))
     assert (recipe.base, recipe.lora_rank, recipe.learning_rate) == (whole.victim["base"], 16, 1e-4)
     with pytest.raises(ClareError, match="n_validation is 500"):
@@ -72,7 +82,11 @@ def test_a_trial_never_takes_the_folders_of_committed_results():
     shutil.copytree(home() / "data/results/cpu/sst2", "data/results/cpu/sst2")
     shutil.copytree(home() / "data/profiles", "data/profiles")
     Path("cpu.yml").write_text("based_on: cpu\nseed: 1\n")
-    assert Study("cpu").job == Study("cpu", only="mnli", n_examples=load_profile("cpu").n_examples).job == "cpu"
+    assert (
+        Study("cpu").job
+        == Study("cpu", only="mnli", n_examples=load_profile("cpu").n_examples).job
+        == "cpu"
+    )
     trials = [
         Study("cpu", n_examples=2),
         Study("cpu", output_dir=".", seed=1),
@@ -83,20 +97,25 @@ def test_a_trial_never_takes_the_folders_of_committed_results():
     assert [trial.exported.name == "cpu" for trial in trials] == [False, False, False, True]
 
 
-def test_in_an_output_folder_the_first_job_keeps_the_profiles_name_and_may_be_extended():
-    with ThreadPoolExecutor() as pool:
-        jobs = list(pool.map(lambda seed: Study(output_dir="out", seed=seed, n_examples=2).job, range(4)))
-    assert len(set(jobs)) == 4 and "demo" in jobs
-    assert [Study(output_dir="out", seed=seed, n_examples=9).job for seed in range(4)] == jobs
+def test_a_jobs_folder_depends_on_its_own_changes_and_not_on_what_ran_before():
+    jobs = [Study(output_dir="out", seed=seed, n_examples=2).job for seed in (2, 1, 0)]
+    assert len(set(jobs)) == 3 and jobs[2] == "demo"
+    assert [Study(output_dir="other", seed=seed, n_examples=9).job for seed in (0, 1, 2)] == jobs[
+        ::-1
+    ]
 
 
 def test_a_replay_into_a_new_folder_reads_the_committed_records():
     study = Study("cpu", replay=True, output_dir="new")
-    assert study.read("sst2", "textfooler") and study.figures.folder == Path("new/figures/cpu").resolve()
+    assert (
+        study.read("sst2", "textfooler")
+        and study.figures.folder == Path("new/figures/cpu").resolve()
+    )
 
 
 @pytest.mark.parametrize(
-    "keep", [lambda text: text[: text.index('{"hash', 3000)], lambda text: text[:3000], lambda _: ""]
+    "keep",
+    [lambda text: text[: text.index('{"hash', 3000)], lambda text: text[:3000], lambda _: ""],
 )
 def test_an_export_that_is_cut_torn_or_empty_is_named(keep):
     shutil.copytree(home() / "data/results/cpu/sst2", "data/results/cpu/sst2")
@@ -119,7 +138,14 @@ def test_jobs_with_other_seeds_share_a_victim_and_end_in_one_table(capsys):
     victims = set()
     for seed in (0, 1):
         for sim in (0.5, 0.7):
-            study = Study(output_dir="out", seed=seed, victim_seed=0, settings={"sim": sim}, victim=TEXTCNN, n_train=8)
+            study = Study(
+                output_dir="out",
+                seed=seed,
+                victim_seed=0,
+                settings={"sim": sim},
+                victim=TEXTCNN,
+                n_train=8,
+            )
             victims.add(study.lab.checkpoint(VictimPlan("demo_topics")))
             stored.head(4 + 8 * seed).write(study.exported / "demo_topics/clare.jsonl")
     assert len(victims) == 1 and main(["gather", "out"]) == 0
@@ -135,10 +161,15 @@ def test_jobs_with_other_seeds_share_a_victim_and_end_in_one_table(capsys):
 
 def test_a_local_copy_of_a_data_set_is_read_as_any_file_is(tmp_path, monkeypatch):
     Path("sst2").mkdir()
-    Path("sst2/test.tsv.gz").write_bytes(gzip.compress("\ufeffText\tLabel\r\nfine\t1\r\ndull\t0\r\n".encode()))
+    Path("sst2/test.tsv.gz").write_bytes(
+        gzip.compress("\ufeffText\tLabel\r\nfine\t1\r\ndull\t0\r\n".encode())
+    )
     Path("sst2/train.tsv.gz").write_bytes(gzip.compress(b"text\tlabel\nfine\t7\n"))
     monkeypatch.setenv("CLARE_DATA", str(tmp_path))
-    assert datasets.load("sst2", "test").to_numpy().tolist() == [["positive", "fine", ""], ["negative", "dull", ""]]
+    assert datasets.load("sst2", "test").to_numpy().tolist() == [
+        ["positive", "fine", ""],
+        ["negative", "dull", ""],
+    ]
     with pytest.raises(ClareError, match="train.tsv.gz: cannot match the label '7' in line 2"):
         datasets.load("sst2", "train")
 
@@ -147,7 +178,9 @@ def test_an_own_data_set_comes_from_the_hub_under_its_own_name(monkeypatch):
     import datasets as hub
 
     rows = hub.Dataset.from_dict({"body": ["a fine day", "a dull day"], "stars": [1, 0]})
-    monkeypatch.setattr(hub, "load_dataset", lambda *name, split: {("me/days", "validation"): rows}[(*name, split)])
+    monkeypatch.setattr(
+        hub, "load_dataset", lambda *name, split: {("me/days", "validation"): rows}[(*name, split)]
+    )
     own = {
         "hub": "me/days",
         "columns": ["body"],
@@ -156,4 +189,7 @@ def test_an_own_data_set_comes_from_the_hub_under_its_own_name(monkeypatch):
         "test_split": "validation",
     }
     study = Study(own_datasets=json.dumps({"days": own}), main_datasets="days")
-    assert sorted(study.rows("days").label) == ["bad", "good"] and study.lab.settings(Plan("days")).top_k == 8
+    assert (
+        sorted(study.rows("days").label) == ["bad", "good"]
+        and study.lab.options(Plan("days"))["top_k"] == 8
+    )

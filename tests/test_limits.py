@@ -5,6 +5,8 @@ import resource
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import stubs
 from tiny import tiny
@@ -19,7 +21,17 @@ def capped(folder, *arguments):
         resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (30,) * 2)
 
-    command = [sys.executable, "-m", "clarelib", "attack", *arguments, "--victim", "x", "--out", "run.jsonl"]
+    command = [
+        sys.executable,
+        "-m",
+        "clarelib",
+        "attack",
+        *arguments,
+        "--victim",
+        "x",
+        "--out",
+        "run.jsonl",
+    ]
     ended = subprocess.run(command, cwd=folder, preexec_fn=cap, capture_output=True, text=True)
     assert ended.returncode == 1 and ended.stderr.count("\n") == 1
     return ended.stderr
@@ -37,11 +49,6 @@ def test_a_file_without_end_is_refused_in_one_line(tmp_path):
     assert read_examples(tmp_path / "bomb.txt.gz", limit=3).texts == ["a good film"] * 3
 
 
-def test_a_limit_reads_no_further_than_it_needs(tmp_path):
-    (tmp_path / "rows.jsonl").write_text('{"text": "a"}\n{"text": "b"}\nnot JSON\n')
-    assert read_examples(tmp_path / "rows.jsonl", limit=2).texts == ["a", "b"]
-
-
 @pytest.mark.parametrize("text", ["é." * 4999 + "é", "! " * 4999], ids=["initials", "marks"])
 def test_a_row_of_thousands_of_marks_is_refused(text):
     assert "too long" in stubs.attack(text).reason
@@ -55,16 +62,30 @@ def test_on_request_the_part_that_the_victim_reads_is_attacked(draft):
     assert "--truncate" in clarelib.attack(long, (model, tokenizer), **options).reason
 
     def logits(text):
-        return model(**tokenizer(text, truncation=True, max_length=12, return_tensors="pt")).logits[0]
+        return model(**tokenizer(text, truncation=True, max_length=12, return_tensors="pt")).logits[
+            0
+        ]
 
-    model.classifier.bias.data -= logits(long).detach() - 0.01 * model.classifier.bias.data.new_tensor([1, 0, 0])
+    model.classifier.bias.data -= logits(
+        long
+    ).detach() - 0.01 * model.classifier.bias.data.new_tensor([1, 0, 0])
     result = clarelib.attack(long, (model, tokenizer), truncate=True, **options)
-    assert result.text == long and result.adversarial.endswith(long[60:]) and result.predicted != "LABEL_0"
+    assert (
+        result.text == long
+        and result.adversarial.endswith(long[60:])
+        and result.predicted != "LABEL_0"
+    )
     assert result.predicted == f"LABEL_{logits(result.adversarial).argmax()}"
 
 
 @pytest.mark.parametrize(
-    "text", ["อาหารอร่อยมาก", "Суп был холодный.", "Das Essen war kalt und der Kellner war unfreundlich.", "食物很好吃"]
+    "text",
+    [
+        "อาหารอร่อยมาก",
+        "Суп был холодный.",
+        "Das Essen war kalt und der Kellner war unfreundlich.",
+        "食物很好吃",
+    ],
 )
 def test_another_language_is_refused(text):
     assert "not English" in stubs.attack(text).reason
@@ -85,7 +106,16 @@ def test_odd_english_is_not(text):
     assert stubs.attack(text).status != "refused"
 
 
-@pytest.mark.parametrize("rows", [[("The soup was warm.", 1)], [("The soup was warm.", "Positive")]])
+@pytest.mark.parametrize(
+    "rows", [[("The soup was warm.", 1)], [("The soup was warm.", "Positive")]]
+)
 def test_a_label_is_not_taken_for_the_second_text_of_a_pair(rows):
     with pytest.raises(ClareError, match="labels="):
         clarelib.attack(rows, stubs.victim, class_names=["negative", "positive"], **stubs.options())
+
+
+def test_a_small_parquet_file_that_unpacks_without_end_is_refused(tmp_path):
+    one_text = pa.DictionaryArray.from_arrays([0] * 100_000, ["word " * 200_000])
+    pq.write_table(pa.table({"text": one_text}), tmp_path / "bomb.parquet", store_schema=False)
+    assert (tmp_path / "bomb.parquet").stat().st_size < 1e6
+    assert "it unpacks to over 512 MB" in capped(tmp_path, "bomb.parquet")

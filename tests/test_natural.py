@@ -4,32 +4,40 @@ import pytest
 import stubs
 from hypothesis import given
 from hypothesis import strategies as st
-from stubs import ALL_METHODS, TEN_WORDS, Models, attack, needs
+from stubs import SCORED_METHODS, TEN_WORDS, Models, attack, needs
 
 import clarelib
-from clarelib import ClareError, english
+from clarelib import ClareError
+from clarelib.language import ENGLISH, english
 from clarelib.models.helpers import TASK_JUDGE, Helpers, shared_runner
 from clarelib.models.runner import Runner
 from clarelib.settings import make_settings
 from clarelib.text import split_words
 
-every_method = pytest.mark.parametrize("method", ALL_METHODS)
+every_method = pytest.mark.parametrize("method", SCORED_METHODS)
 
 
 def asked_about(text, method, words=stubs.WORDS, **settings):
     """Every edited text that the victim saw, but for the baselines' ranking."""
     asked = []
     attack(
-        text, lambda batch: asked.extend(batch) or needs(99)(batch), method, models=Models(words), sim=None, **settings
+        text,
+        lambda batch: asked.extend(batch) or needs(99)(batch),
+        method,
+        models=Models(words),
+        sim=None,
+        **settings,
     )
-    edited = [one for one in asked if "[UNK]" not in one and one != text]
+    edited = [one for one in asked if "[UNK]" not in one and one != text and " " in one]
     assert edited
     return edited
 
 
 @every_method
 def test_a_protected_phrase_is_never_touched_and_a_banned_word_never_written(method):
-    for text in asked_about("big hot Best  Buy sold a best dog", method, protect=["best buy"], banned=["Bad", "dull"]):
+    for text in asked_about(
+        "big hot Best  Buy sold a best dog", method, protect=["best buy"], banned=["Bad", "dull"]
+    ):
         assert "Best  Buy" in text and not {"bad", "dull"} & set(text.lower().split())
 
 
@@ -40,14 +48,29 @@ def test_careful_words_leave_names_numbers_and_articles_right(method):
         "We saw a big dog near New York at 5, with two friends.", method, words, careful_words=True
     ):
         found = split_words(text)
-        assert "New York" in text and {"5", "two"} <= set(found) and not {"mal", "Paris", "12", "ten"} & set(found)
-        assert all(english.article(b) == a for a, b in zip(found, found[1:], strict=False) if a in ("a", "an"))
+        assert (
+            "New York" in text
+            and {"5", "two"} <= set(found)
+            and not {"mal", "Paris", "12", "ten"} & set(found)
+        )
+        assert all(
+            english.article(b) == a
+            for a, b in zip(found, found[1:], strict=False)
+            if a in ("a", "an")
+        )
         assert found.count("warm") <= 1 and text[0].isupper()
 
 
 @pytest.mark.parametrize(
     ("word", "article"),
-    [("hour", "an"), ("useful", "a"), ("unusual", "an"), ("unique", "a"), ("old", "an"), ("hot", "a")],
+    [
+        ("hour", "an"),
+        ("useful", "a"),
+        ("unusual", "an"),
+        ("unique", "a"),
+        ("old", "an"),
+        ("hot", "a"),
+    ],
 )
 def test_a_or_an(word, article):
     assert english.article(word) == article
@@ -63,7 +86,11 @@ def test_the_task_judge_and_the_bound_on_loss_each_turn_an_edit_away(method):
 
     def written(**settings):
         engine = stubs.engine(victim, models, class_names=["negative", "positive"])
-        [result] = engine.attack([stubs.Row(0, "red big hot wet dry old")], method, make_settings(sim=None, **settings))
+        [result] = engine.attack(
+            [stubs.Row(0, "red big hot wet dry old")],
+            method,
+            make_settings("paper", sim=None, **settings),
+        )
         return {edit.new.strip() for edit in result.edits}
 
     assert method == "textfooler-lm" or "dull" in written()
@@ -81,23 +108,35 @@ def test_with_undo_no_edit_of_a_success_can_be_spared(method, text, seed):
 
 def test_natural_goes_on_top_of_a_data_sets_preset_and_needs_named_classes():
     both = make_settings("natural, yelp")
-    assert both == make_settings(["yelp", "natural"]) and both.careful_words and not both.add_negations
+    assert (
+        both == make_settings(["yelp", "natural"]) and both.careful_words and not both.add_negations
+    )
     assert both.protect_modifiers and make_settings("natural", max_edits=9).max_edits == 9
-    with pytest.raises(ClareError, match="unknown preset"):
+    with pytest.raises(ClareError, match="cannot be joined"):
         make_settings("yelp,sst2")
     with pytest.raises(ClareError, match="give class_names"):
-        clarelib.attack(TEN_WORDS, stubs.victim, preset="natural", **stubs.options())
+        clarelib.attack(TEN_WORDS, stubs.victim, max_task_doubt=0.1, **stubs.options())
 
 
 def test_the_task_judge_answers_the_tasks_own_question_as_stock_transformers_would():
     questions = [
         ("The pasta was terrible.", ("negative", "positive"), None),
-        ("The striker scored twice in the final.", ("World", "Sports", "Business", "Sci/Tech"), None),
-        (("A man walks his dog.", "Nobody has a dog."), ("entailment", "neutral", "contradiction"), None),
+        (
+            "The striker scored twice in the final.",
+            ("World", "Sports", "Business", "Sci/Tech"),
+            None,
+        ),
+        (
+            ("A man walks his dog.", "Nobody has a dog."),
+            ("entailment", "neutral", "contradiction"),
+            None,
+        ),
         (("How do I bake bread?", "How can I bake bread?"), ("not_duplicate", "duplicate"), None),
     ]
     small = {"task_judge": "google/flan-t5-base"}
     found = Helpers(shared_runner("cpu", "fp32"), **small)[TASK_JUDGE].opinions(questions)
     assert [row.index(max(row)) for row in found] == [0, 1, 2, 1]
-    plain = TASK_JUDGE.load(small["task_judge"], Runner("cpu", "fp32", fast_paths=False)).opinions(questions[:1])
+    plain = TASK_JUDGE.load(
+        small["task_judge"], Runner("cpu", "fp32", fast_paths=False), ENGLISH
+    ).opinions(questions[:1])
     assert found[0] == pytest.approx(plain[0], abs=1e-4)

@@ -11,12 +11,19 @@ import pytest
 from stored_outputs import DOCS, NOTEBOOKS, ROOT, parameters_cell, replay_environment, with_tables
 
 from clarelib import ClareError, read_results
-from clarelib.study import Plan, Study
-from clarelib.study.profiles import FIELDS
-from clarelib.study.reproduce import reproduce
+from clare_study import Plan, Study
+from clare_study.profiles import FIELDS
+from clare_study.reproduce import reproduce
 
 PAPER = [f"table{n:02}_*.{kind}" for n in (1, 2, 3, 5, 6, 7, 8, 9, 10) for kind in ("csv", "tex")]
-PAPER += ["table04_*.html", "figure02_*.pdf", "figure02_*.png", "figure03_*.html", "figure04_*.html", "claims.csv"]
+PAPER += [
+    "table04_*.html",
+    "figure02_*.pdf",
+    "figure02_*.png",
+    "figure03_*.html",
+    "figure04_*.html",
+    "claims.csv",
+]
 TINY = {
     "n_examples": 2,
     "n_ablation": 1,
@@ -49,23 +56,47 @@ def tags(cell):
 
 
 def nbval(path, folder):
-    command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider", path]
-    return subprocess.run(command, env=os.environ | replay_environment(folder), capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--nbval",
+        "--nbval-current-env",
+        "-p",
+        "no:cacheprovider",
+        path,
+    ]
+    return subprocess.run(
+        command, env=os.environ | replay_environment(folder), capture_output=True, text=True
+    )
 
 
 @pytest.mark.longest
 def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp_path):
     parameters = TINY | {"output_dir": str(tmp_path)}
     reproduce([path.name for path in NOTEBOOKS[1:]], parameters)
-    assert [pattern for pattern in PAPER if not list((tmp_path / "figures/demo").glob(pattern))] == []
+    assert [
+        pattern for pattern in PAPER if not list((tmp_path / "figures/demo").glob(pattern))
+    ] == []
     exported = (tmp_path / "data/results/demo/demo_topics/clare.jsonl").read_text().splitlines()
     assert len(exported) == TINY["n_examples"]
-    texts = {result.text for path in (tmp_path / "runs/demo").glob("*/*.jsonl") for result in read_results(path)}
-    assert not any(text in path.read_text() for path in (tmp_path / "data").rglob("*.json*") for text in texts)
+    texts = {
+        result.text
+        for path in (tmp_path / "runs/demo").glob("*/*.jsonl")
+        for result in read_results(path)
+    }
+    assert not any(
+        text in path.read_text() for path in (tmp_path / "data").rglob("*.json*") for text in texts
+    )
 
     def work():
         kinds = ("*.jsonl", "*.safetensors")
-        return {path: path.stat().st_mtime_ns for kind in kinds for path in tmp_path.glob(f"runs/**/{kind}")}
+        return {
+            path: path.stat().st_mtime_ns
+            for kind in kinds
+            for path in tmp_path.glob(f"runs/**/{kind}")
+        }
 
     before = work()
     Study(**parameters).run([Plan("demo_topics")])
@@ -86,14 +117,22 @@ def test_nbval_passes_and_the_committed_tables_are_those_of_the_committed_record
 
 def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
     stored = NOTEBOOKS[9].read_text(encoding="utf-8")
-    (tmp_path / "changed.ipynb").write_text(stored.replace("the claim holds", "the claim fails"), encoding="utf-8")
+    (tmp_path / "changed.ipynb").write_text(
+        stored.replace("the claim holds", "the claim fails"), encoding="utf-8"
+    )
     checked = nbval(tmp_path / "changed.ipynb", tmp_path)
-    assert checked.returncode == 1 and "1 failed" in checked.stdout and "Cell outputs differ" in checked.stdout
+    assert (
+        checked.returncode == 1
+        and "1 failed" in checked.stdout
+        and "Cell outputs differ" in checked.stdout
+    )
 
 
 def test_no_committed_figure_and_no_table_in_the_docs_is_stale():
     sources = "".join(cell.source for path in NOTEBOOKS for cell in code_cells(path))
-    assert [file.name for file in (ROOT / "figures/cpu").iterdir() if file.stem not in sources] == []
+    assert [
+        file.name for file in (ROOT / "figures/cpu").iterdir() if file.stem not in sources
+    ] == []
     pages = [path.read_text(encoding="utf-8") for path in DOCS]
     assert list(map(with_tables, pages)) == pages
     assert with_tables(changed := pages[0].replace("| clare", "| CLARE")) != changed
@@ -103,9 +142,15 @@ def test_no_committed_figure_and_no_table_in_the_docs_is_stale():
 def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
     for cell in code_cells(path):
         if "parameters" not in tags(cell):
-            names = (node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name))
+            names = (
+                node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name)
+            )
             assert len(cell.source.splitlines()) <= 22
-            assert not {name.id for name in names if isinstance(name.ctx, ast.Store)} & {"profile", "replay", *FIELDS}
+            assert not {name.id for name in names if isinstance(name.ctx, ast.Store)} & {
+                "profile",
+                "replay",
+                *FIELDS,
+            }
         elif path != NOTEBOOKS[0]:
             assert cell.source == parameters_cell()
             found = papermill.inspect_notebook(path)
@@ -116,7 +161,11 @@ def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
 
 @pytest.mark.parametrize(
     ("sentence", "line"),
-    [("No.", "No masks"), ("I loved it.", "No candidates"), ("A truly wonderful, superb film.", "cannot break")],
+    [
+        ("No.", "No masks"),
+        ("I loved it.", "No candidates"),
+        ("A truly wonderful, superb film.", "cannot break"),
+    ],
 )
 def test_the_tour_says_where_a_sentence_stops(sentence, line, capsys, monkeypatch):
     monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
@@ -125,7 +174,9 @@ def test_the_tour_says_where_a_sentence_stops(sentence, line, capsys, monkeypatc
         exec(cell.source, namespace)
         namespace["sentence"] = sentence
     printed = capsys.readouterr().out
-    assert [said for said in ("No masks", "No candidates", "cannot break") if said in printed] == [line]
+    assert [said for said in ("No masks", "No candidates", "cannot break") if said in printed] == [
+        line
+    ]
 
 
 def test_a_misspelt_parameter_fails_the_run_and_a_valid_one_is_known(tmp_path, monkeypatch, caplog):
@@ -134,7 +185,9 @@ def test_a_misspelt_parameter_fails_the_run_and_a_valid_one_is_known(tmp_path, m
     parameters = {"n_exampels": 3, "n_ablation": 2, "output_dir": str(tmp_path)}
     with pytest.raises(papermill.PapermillExecutionError, match="did you mean n_examples"):
         papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", parameters)
-    assert [message for message in caplog.messages if "unknown" in message] == ["Passed unknown parameter: n_exampels"]
+    assert [message for message in caplog.messages if "unknown" in message] == [
+        "Passed unknown parameter: n_exampels"
+    ]
 
 
 def test_a_failure_or_a_dead_kernel_names_its_notebook(tmp_path, monkeypatch):
@@ -149,6 +202,6 @@ def test_a_failure_or_a_dead_kernel_names_its_notebook(tmp_path, monkeypatch):
     notebook.cells = [nbformat.v4.new_code_cell("import os; os._exit(9)")]
     (tmp_path / "notebooks").mkdir()
     nbformat.write(notebook, tmp_path / "notebooks/01_dying.ipynb")
-    monkeypatch.setattr("clarelib.study.reproduce.home", lambda: tmp_path)
+    monkeypatch.setattr("clare_study.reproduce.home", lambda: tmp_path)
     with pytest.raises(ClareError, match="the kernel died in 01_dying"):
         reproduce([], {"output_dir": str(tmp_path)})

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import clarelib
 from clarelib import ClareError
-from clarelib.files.identity import records_name
-from clarelib.files.records import manifest_path
+from clare_study.lab import records_name
+from clarelib.files.manifests import manifest_path
 from clarelib.settings import make_settings
 
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
@@ -27,7 +27,7 @@ import os, resource, sys, time, stubs, test_records
 from functools import partial
 import clarelib
 from clarelib import cli
-clarelib.attack = partial(clarelib.attack, infiller=stubs.Models(), encoder=stubs.Models())
+clarelib.attack = partial(clarelib.attack, **stubs.options())
 def victim(texts):
     if os.path.exists("run.jsonl") and os.path.exists("full"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
@@ -93,7 +93,9 @@ def test_a_file_that_is_not_a_run_is_never_overwritten(tmp_path):
 
 def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
     stored = Path(__file__).parent / "released" / "format_1.jsonl"
-    for result, line in zip(clarelib.read_results(stored), stored.read_text().splitlines(), strict=True):
+    for result, line in zip(
+        clarelib.read_results(stored), stored.read_text().splitlines(), strict=True
+    ):
         assert result.to_record() == json.loads(line) | {"stop": result.stop}
     (tmp_path / "run.jsonl").touch()
     (tmp_path / "run.manifest.json").write_text('{"format": 3}')
@@ -103,14 +105,21 @@ def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
 
 def released(method, folder, rows):
     """The first rows of a run that the release of format 1 made, on the stub models."""
-    stored, out = Path(__file__).parent / "released" / f"format_1_{method}.jsonl", folder / "run.jsonl"
+    stored, out = (
+        Path(__file__).parent / "released" / f"format_1_{method}.jsonl",
+        folder / "run.jsonl",
+    )
     out.write_bytes(b"".join(stored.read_bytes().splitlines(keepends=True)[:rows]))
     shutil.copy(manifest_path(stored), manifest_path(out))
     return stored, out
 
 
-@pytest.mark.parametrize(("method", "name"), [("clare", "7d5286279613d507"), ("clare-released", "21bf1722fc13b4a7")])
-def test_a_half_finished_run_of_format_1_keeps_its_name_and_ends_as_it_did_then(method, name, tmp_path):
+@pytest.mark.parametrize(
+    ("method", "name"), [("clare", "7d5286279613d507"), ("clare-released", "21bf1722fc13b4a7")]
+)
+def test_a_half_finished_run_of_format_1_keeps_its_name_and_ends_as_it_did_then(
+    method, name, tmp_path
+):
     (stored, out), models = released(method, tmp_path, 3), stubs.Models()
     attack(out, stubs.TEXTS, method=method, infiller=models)
     assert clarelib.read_results(out) == clarelib.read_results(stored)
@@ -130,9 +139,14 @@ def test_a_run_of_a_baseline_since_corrected_opens_and_is_not_resumed(tmp_path):
 
 def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, whole):
     def start(**options):
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "PYTHONDONTWRITEBYTECODE": "1"}
+        environment = os.environ | {
+            "PYTHONPATH": str(Path(__file__).parent),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, **pipes, **options)
+        return subprocess.Popen(
+            [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, **pipes, **options
+        )
 
     def held():
         (tmp_path / "waiting").unlink(missing_ok=True)
@@ -162,3 +176,16 @@ def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, who
     (tmp_path / "hold").unlink()
     assert "24 rows" in start().communicate()[0]
     assert (tmp_path / "run.jsonl").read_bytes() == whole.read_bytes()
+
+
+def test_a_row_that_was_deleted_from_the_input_is_noticed(whole):
+    with pytest.raises(ClareError, match="its row 23 is gone"):
+        attack(whole, TEXTS[:-1])
+
+
+@pytest.mark.parametrize("other", [{"texts": TEXTS[::-1]}, {"top_k": 2}])
+def test_records_beside_another_runs_manifest_are_refused(tmp_path, whole, other):
+    attack(tmp_path / "run.jsonl", **other)
+    shutil.copy(whole, tmp_path / "run.jsonl")
+    with pytest.raises(ClareError, match="manifest of another run"):
+        clarelib.read_results(tmp_path / "run.jsonl")

@@ -1,56 +1,48 @@
-"""Programs written against the release of format 1. `released/` holds its tour and its docs' examples, frozen."""
+"""What earlier releases have stored opens whole. `released/` holds their files, as they wrote them."""
 
-import re
-import shlex
+import json
+import shutil
 from pathlib import Path
 
-import nbformat
 import pytest
 import stubs
-from conftest import SST2
 
 import clarelib
-from clarelib.cli import main
-from clarelib.search import METHODS, Method
+from clare_study.exports import Run
+from clarelib.files.manifests import manifest_path
+from clarelib.report.marks import accepted_successes
 
 RELEASED = Path(__file__).parent / "released"
-BLOCKS = re.findall(r"```\w*\n(.*?)```", (RELEASED / "examples.md").read_text(), re.DOTALL)
+RUNS = [path for path in sorted(RELEASED.glob("*.jsonl")) if "export" not in path.name]
+PUBLISHED = ["clare", "clare-released", "textfooler", "textfooler-lm", "bert-attack"]
 
 
-def example(holding):
-    return next(block for block in BLOCKS if holding in block).replace("\\\n", "")
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: path.stem)
+def test_a_run_opens_with_every_field(path):
+    stored = [json.loads(line) for line in path.read_text().splitlines()]
+    opened = [result.to_record() for result in clarelib.read_results(path)]
+    assert len(opened) == len(stored) > 0
+    assert all(new.items() >= old.items() for new, old in zip(opened, stored, strict=True))
 
 
-def test_the_released_tour_prints_what_it_printed(capsys, monkeypatch):
-    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
-    namespace = {}
-    for cell in nbformat.read(RELEASED / "00_tour.ipynb", 4).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, namespace)
-            assert capsys.readouterr().out == "".join(output.get("text", "") for output in cell.outputs)
-    assert namespace["result"].adversarial == "The old hotel probably has a seemingly decent view of below the lake."
+@pytest.mark.parametrize("method", [*PUBLISHED, "clare-frugal", "clare-labels"])
+def test_a_half_finished_run_of_format_2_ends_byte_for_byte_as_it_did_then(method, tmp_path):
+    stored = RELEASED / f"format_2_{method}.jsonl"
+    out = tmp_path / "run.jsonl"
+    out.write_bytes(b"".join(stored.read_bytes().splitlines(keepends=True)[:2]))
+    shutil.copy(manifest_path(stored), manifest_path(out))
+    clarelib.attack(stubs.TEXTS, stubs.victim, method=method, out=out, **stubs.options())
+    assert out.read_bytes() == stored.read_bytes()
 
 
-def test_the_released_commands_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("reviews.csv").write_text(example("Sentence;Label"))
-    Path("my_model.py").write_text(example("TfidfVectorizer"))
-    for command in 2 * (example("--out hub.jsonl") + example("my_model:model")).splitlines():
-        assert main(shlex.split(command)[1:]) == 0
-    assert SST2 in Path("hub.html").read_text() and Path("extra_rows.jsonl").read_text()
-
-    namespace = {"texts": ["A good film"], "labels": ["positive"], "my_function": stubs.victim}
-    exec(example("results.summary()"), namespace)
-    exec(example("The plot is thin"), namespace)
-    assert namespace["results"].summary()["rows"] == 1
+def test_the_marks_of_format_2_find_their_row():
+    results = clarelib.read_results(RELEASED / "format_2.jsonl")
+    accepted = accepted_successes(results, RELEASED / "format_2.marks.json")
+    assert [result.index for result in accepted] == [0] and len(results.successes) > 1
 
 
-@pytest.mark.parametrize("text", stubs.TEXTS[1:4:2])
-def test_the_released_example_of_a_search_runs(text, monkeypatch):
-    namespace = {}
-    exec(example("def first_flip"), namespace)
-    monkeypatch.setitem(METHODS, "first-flip", Method(namespace["first_flip"], ("infiller",)))
-    options = stubs.options() | {"infiller": stubs.Models(["bad"]), "sim": None}
-    result = clarelib.attack(text, stubs.needs(1), method="first-flip", **options)
-    assert [edit.new for edit in result.edits] == ["bad"]
+@pytest.mark.parametrize("name", ["format_1_export", "format_2_export"])
+def test_an_export_opens_with_its_scores(name):
+    run = Run.read(RELEASED / f"{name}.jsonl")
+    broken = [row for row in run.rows if row["status"] == "success"]
+    assert len(broken) == run.scores.Mod.count() > 0

@@ -17,12 +17,20 @@ from sklearn.pipeline import make_pipeline
 import clarelib
 from clarelib.cli import main
 from clarelib.report import page as report
-from clarelib.study import datasets
-from clarelib.study.folders import home
+from clare_study import datasets
+from clare_study.folders import home
 
 MARKUP = '</script><script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 LONG_NAME = "<b>complaint_about_billing_or_refund_requests"
-TEXTS = [MARKUP, "She said “what a film”, twice", "bad film", "!!!", "half \ud83d", "was", "a b c d e f g h i j k"]
+TEXTS = [
+    MARKUP,
+    "She said “what a film”, twice",
+    "bad film",
+    "!!!",
+    "half \ud83d",
+    "was",
+    "a b c d e f g h i j k",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +44,15 @@ def clare(command):
 
 
 def run(**options):
-    options |= {"infiller": stubs.Models(["bad"]), "class_names": [LONG_NAME, "yes"], "sim": None, "query_budget": 20}
-    return clarelib.attack(TEXTS, stubs.needs(1), labels=["yes"] * len(TEXTS), out="run.jsonl", **options)
+    options |= {
+        "infiller": stubs.Models(["bad"]),
+        "class_names": [LONG_NAME, "yes"],
+        "sim": None,
+        "query_budget": 20,
+    }
+    return clarelib.attack(
+        TEXTS, stubs.needs(1), labels=["yes"] * len(TEXTS), out="run.jsonl", **options
+    )
 
 
 def opened(page, flags="--no-judge"):
@@ -49,9 +64,16 @@ def opened(page, flags="--no-judge"):
 def test_the_report_opens_with_a_sentence_and_shows_markup_as_text(page):
     run()
     rows = opened(page, "")
-    assert "2 of the 5 rows" in page.inner_text("#lead") and "On 3 of the others" in page.inner_text("#lead")
+    assert "2 of the 5 rows" in page.inner_text(
+        "#lead"
+    ) and "On 3 of the others" in page.inner_text("#lead")
     tiles = page.locator(".tiles div").all_inner_texts()
-    assert ["5 of 6" in tiles[0], "0.0–50.0%" in tiles[1], "2 of 5" in tiles[2], "of 5" in tiles[3]] == [True] * 4
+    assert [
+        "5 of 6" in tiles[0],
+        "0.0–50.0%" in tiles[1],
+        "2 of 5" in tiles[2],
+        "of 5" in tiles[3],
+    ] == [True] * 4
     assert "<b>complaint" in page.inner_text("#flips") and "bad" in page.inner_text("#words")
     assert page.locator("#best article").count() == 2 and not page.locator("#unfinished").count()
     assert rows.count() == 7 and 'onerror="alert(2)">' in page.inner_text("#rows")
@@ -72,7 +94,10 @@ def test_rows_sort_and_agree_with_the_filters_after_back_and_fit_a_phone(page):
     run()
     page.set_viewport_size({"width": 390, "height": 800})
     rows = opened(page)
-    assert page.locator(".tiles div").count() == 3 and page.evaluate("document.documentElement.scrollWidth") == 390
+    assert (
+        page.locator(".tiles div").count() == 3
+        and page.evaluate("document.documentElement.scrollWidth") == 390
+    )
     assert rows.first.locator("p").bounding_box()["width"] > 300
     page.select_option("#order", "index")
     assert [text.split("row ")[1][0] for text in rows.all_inner_texts()] == list("0123456")
@@ -84,10 +109,14 @@ def test_rows_sort_and_agree_with_the_filters_after_back_and_fit_a_phone(page):
 
 def test_an_unfinished_run_and_a_page_that_lists_only_some_rows_say_so(page, monkeypatch):
     run()
-    Path("run.jsonl").write_text("".join(Path("run.jsonl").read_text().splitlines(keepends=True)[:4]))
+    Path("run.jsonl").write_text(
+        "".join(Path("run.jsonl").read_text().splitlines(keepends=True)[:4])
+    )
     monkeypatch.setattr(report, "MAX_ROWS", 3)
     assert opened(page).count() == 3
-    assert "4 of its 7 rows" in page.inner_text("#unfinished") and "lists 3 of the 4 rows" in page.inner_text("body")
+    assert "4 of its 7 rows" in page.inner_text(
+        "#unfinished"
+    ) and "lists 3 of the 4 rows" in page.inner_text("body")
 
 
 def test_a_studys_export_is_called_what_it_is(capsys):
@@ -112,12 +141,20 @@ def needs_one(texts):
 )
 def test_the_gate_fails_if_the_a_rate_is_or_could_be_over_the_limit(rows, flags, code):
     Path("rows.txt").write_text(rows, encoding="utf-8")
-    assert clare(f"attack rows.txt --victim test_report:needs_one --out run.jsonl --set sim=None {flags}") == code
+    assert (
+        clare(
+            f"attack rows.txt --victim test_report:needs_one --out run.jsonl --set sim=None {flags}"
+        )
+        == code
+    )
 
 
 def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page, capsys):
     def train(name, rows):
-        joblib.dump(make_pipeline(TfidfVectorizer(), LogisticRegression(C=100)).fit(rows.text, rows.label), name)
+        joblib.dump(
+            make_pipeline(TfidfVectorizer(), LogisticRegression(C=100)).fit(rows.text, rows.label),
+            name,
+        )
 
     rows = datasets.load("demo_reviews", "train")
     rows.head(20).to_csv("rows.csv", index=False)
@@ -140,7 +177,8 @@ def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page
 
     assert clare("export run.jsonl --accepted run.marks.json --out extra.jsonl") == 0
     extra, from_browser = (
-        list(map(json.loads, Path(n).read_text().splitlines())) for n in ("extra.jsonl", "run.accepted.jsonl")
+        list(map(json.loads, Path(n).read_text().splitlines()))
+        for n in ("extra.jsonl", "run.accepted.jsonl")
     )
     assert extra == from_browser and len(extra) == 3
 
@@ -167,7 +205,18 @@ def test_compare_gives_a_paired_interval_and_fails_only_a_sure_rise(capsys):
     assert clare("compare weak.jsonl strong.jsonl --fail-above 0") == 0
 
     with pytest.warns(UserWarning, match="chance"):
-        clarelib.attack(texts, lambda asked: [[0.9, 0.1]] * len(asked), labels=[1] * 12, out="useless.jsonl", **options)
-    assert clare("compare strong.jsonl useless.jsonl --fail-above 0") == 3, "being wrong from the start is no defence"
+        clarelib.attack(
+            texts,
+            lambda asked: [[0.9, 0.1]] * len(asked),
+            labels=[1] * 12,
+            out="useless.jsonl",
+            **options,
+        )
+    assert clare("compare strong.jsonl useless.jsonl --fail-above 0") == 3, (
+        "being wrong from the start is no defence"
+    )
     clarelib.attack(texts[::-1], stubs.needs(1), out="other.jsonl", **options)
-    assert clare("compare strong.jsonl other.jsonl") == 1 and "row 0 differs" in capsys.readouterr().err
+    assert (
+        clare("compare strong.jsonl other.jsonl") == 1
+        and "row 0 differs" in capsys.readouterr().err
+    )

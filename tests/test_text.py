@@ -2,12 +2,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clarelib.english import is_whole_word
-from clarelib.text import Edit, Text, apply, split_words, words_modified
+from clarelib.language import ENGLISH
+from clarelib.text import Edit, Text, apply, changes_to_judge, split_words, words_modified
 
 
 @pytest.mark.parametrize(
-    "word", ["We’re", "isn’t", "don't", "U.S.", "4,000", "https://a.org/b?c=1", "👩‍👩‍👧", "café", "a@b.org"]
+    "word",
+    [
+        "We’re",
+        "isn’t",
+        "don't",
+        "U.S.",
+        "4,000",
+        "https://a.org/b?c=1",
+        "👩‍👩‍👧",
+        "café",
+        "a@b.org",
+    ],
 )
 def test_it_is_one_word(word):
     assert split_words(f"so {word} here") == ["so", word, "here"]
@@ -19,7 +30,10 @@ def test_markup_parts_the_words_beside_it_and_comparisons_are_no_markup():
     assert editable == ["Good", "soup", "here", "if", "1", "x", "and", "y", "2", "R&D"]
 
 
-@given(st.text() | st.lists(st.sampled_from([*"<>&;#[]\\ n/", "amp", "lt", "gt", "39", "[["])).map("".join))
+@given(
+    st.text()
+    | st.lists(st.sampled_from([*"<>&;#[]\\ n/", "amp", "lt", "gt", "39", "[["])).map("".join)
+)
 def test_words_are_in_order_and_only_white_space_lies_between(string):
     text, end = Text(string), 0
     for start, stop in text.spans:
@@ -35,7 +49,11 @@ def test_overlapping_edits_are_refused():
 
 @pytest.mark.parametrize(
     ("edit", "count"),
-    [(Edit("insert", 1, 1, " very"), 1), (Edit("merge", 2, 11, "film"), 1), (Edit("merge", 2, 11, "hit"), 2)],
+    [
+        (Edit("insert", 1, 1, " very"), 1),
+        (Edit("merge", 2, 11, "film"), 1),
+        (Edit("merge", 2, 11, "hit"), 2),
+    ],
 )
 def test_modified_words_are_counted_from_the_edits(edit, count):
     assert words_modified("a good film overall", [edit]) == count
@@ -43,7 +61,10 @@ def test_modified_words_are_counted_from_the_edits(edit, count):
 
 @given(st.integers(1, 40), st.data())
 def test_a_window_has_its_full_size_and_holds_its_word(length, data):
-    text, position = Text(" ".join(f"w{i}" for i in range(length))), data.draw(st.integers(0, length - 1))
+    text, position = (
+        Text(" ".join(f"w{i}" for i in range(length))),
+        data.draw(st.integers(0, length - 1)),
+    )
     start, end, _ = text.window(position, 15)
     assert len(text.string[start:end].split()) == min(15, length)
     assert f"w{position}" in text.string[start:end].split()
@@ -51,15 +72,23 @@ def test_a_window_has_its_full_size_and_holds_its_word(length, data):
 
 def test_only_the_sentences_that_hold_an_edit_are_judged():
     text = Text("It was late. The soup was good. We left.")
-    assert text.changes([Edit("replace", 26, 30, "bad")]) == [("The soup was good.", "The soup was bad.")]
+    assert text.changed_sentences([Edit("replace", 26, 30, "bad")]) == [
+        ("The soup was good.", "The soup was bad.")
+    ]
 
 
 def test_a_pair_is_judged_whole_and_in_its_order():
     text, edits = Text("It was late."), [Edit("replace", 7, 11, "dark")]
-    assert text.changes(edits, "Why?", "text") == [(("It was late.", "Why?"), ("It was dark.", "Why?"))]
-    assert text.changes(edits, "Why?", "text_pair") == [(("Why?", "It was late."), ("Why?", "It was dark."))]
+    assert changes_to_judge(text, edits, "Why?", "text") == [
+        (("It was late.", "Why?"), ("It was dark.", "Why?"))
+    ]
+    assert changes_to_judge(text, edits, "Why?", "text_pair") == [
+        (("Why?", "It was late."), ("Why?", "It was dark."))
+    ]
 
 
 def test_fragments_are_told_from_words():
-    assert all(map(is_whole_word, ["garden", "a", "Paris", "2004"]))
-    assert not any(map(is_whole_word, ["recomm", "##ing", "Ġthe", "</s>", "[MASK]", ",", "x"]))
+    assert all(map(ENGLISH.is_whole_word, ["garden", "a", "Paris", "2004"]))
+    assert not any(
+        map(ENGLISH.is_whole_word, ["recomm", "##ing", "Ġthe", "</s>", "[MASK]", ",", "x"])
+    )

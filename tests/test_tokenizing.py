@@ -31,7 +31,9 @@ PIECES = [
     "x" * 101,
 ]
 words = st.sampled_from(" ".join(TEXTS).split() + PIECES * 4) | st.text(max_size=3)
-texts = st.lists(words, max_size=8).map(" ".join) | st.lists(words | st.just(" "), max_size=12).map("".join)
+texts = st.lists(words, max_size=8).map(" ".join) | st.lists(words | st.just(" "), max_size=12).map(
+    "".join
+)
 
 
 @cache
@@ -47,7 +49,9 @@ def tokenizer(name, limit, plain_text):
 def test_the_ids_and_types_are_the_tokenizers_own(name, limit, plain_text, text):
     ours = tokenizer(name, limit, plain_text)
     options = {"truncation": bool(limit), "max_length": limit, "add_special_tokens": not plain_text}
-    theirs = ours.tokenizer(*([text] if isinstance(text, str) else text), split_special_tokens=plain_text, **options)
+    theirs = ours.tokenizer(
+        *([text] if isinstance(text, str) else text), split_special_tokens=plain_text, **options
+    )
     [tokens] = ours([text])
     assert read_ids(tokens.ids).tolist() == theirs.input_ids
     if "token_type_ids" in theirs:
@@ -64,20 +68,29 @@ def test_the_ids_and_types_are_the_tokenizers_own(name, limit, plain_text, text)
     other=st.sampled_from([None, "So?"]),
 )
 @example(left="a ", right=" a", middles=["b", "c", "", "a a"], other=None)
-def test_texts_that_differ_in_one_place_get_the_tokenizers_own_ids(name, left, right, middles, other):
-    ours, strings = tokenizer(name, None, False), [*(left + middle + right for middle in middles), left, right]
+def test_texts_that_differ_in_one_place_get_the_tokenizers_own_ids(
+    name, left, right, middles, other
+):
+    ours, strings = (
+        tokenizer(name, None, False),
+        [*(left + middle + right for middle in middles), left, right],
+    )
     strings = [string or "a" for string in strings]
     expected = [spell(ours.tokenizer.encode(*filter(None, [other, string]))) for string in strings]
-    assert [tokens.ids for tokens in ours([(other, string) if other else string for string in strings])] == expected
+    assert [
+        tokens.ids for tokens in ours([(other, string) if other else string for string in strings])
+    ] == expected
 
 
 @pytest.mark.parametrize("name", NAMES[:3])
 def test_a_candidate_of_known_words_never_reaches_the_tokenizer(name):
     ours = Tokenizer(load_tokenizer(name))
     ours(["The soup was good.", "The bad cook"])
-    ours.splicer.first.backend = ours.splicer.later.backend = None
+    ours.splicer.first_word.backend = ours.splicer.later_word.backend = None
     ours._whole = None
-    assert ours(["The bad soup was good."])[0].ids == spell(ours.tokenizer.encode("The bad soup was good."))
+    assert ours(["The bad soup was good."])[0].ids == spell(
+        ours.tokenizer.encode("The bad soup was good.")
+    )
 
 
 def test_an_added_token_may_span_a_space():

@@ -20,11 +20,12 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError
-from clarelib.engine import Engine
+from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.models import packed
+from clarelib.requests import Classify
 from clarelib.settings import make_settings
-from clarelib.study import datasets
+from clare_study import datasets
 
 REVIEWS = datasets.load("demo_reviews", "train")
 
@@ -34,7 +35,7 @@ def attack(victim, texts=TEXTS, **options):
 
 
 def checked(victim, **options):
-    engine = Engine(victim, **stubs.options() | options)
+    engine = Engine(victim, **stubs.helpers() | options)
     engine.check([Row(*row) for row in enumerate(TEXTS)], make_settings())
     return engine
 
@@ -42,7 +43,9 @@ def checked(victim, **options):
 @torch.no_grad()
 def alone(model, tokenizer):
     return [
-        pytest.approx(model(**tokenizer(text, return_tensors="pt")).logits[0].softmax(0).tolist(), abs=1e-5)
+        pytest.approx(
+            model(**tokenizer(text, return_tensors="pt")).logits[0].softmax(0).tolist(), abs=1e-5
+        )
         for text in TEXTS
     ]
 
@@ -52,15 +55,23 @@ def test_gpt2_answers_in_a_batch_as_it_does_alone_however_it_pads(side, in_confi
     model, tokenizer = tiny("gpt2", pad_token_id=in_config)
     tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, side
     engine = checked((model, tokenizer))
-    assert engine.ask("classify", TEXTS) == alone(model, tokenizer) == engine.ask("confirm", TEXTS)
+    assert engine.run(iter(Classify(TEXTS))) == alone(model, tokenizer) == engine.predict(TEXTS)
 
 
 def test_a_fast_path_that_disagrees_gives_way_to_the_general_one(monkeypatch):
     model, tokenizer = tiny("bert")
     right = packed.PackedEncoder.__call__
     monkeypatch.setattr(packed.PackedEncoder, "__call__", lambda *arguments: -right(*arguments))
-    engine = checked((model, tokenizer))
-    assert engine.ask("classify", TEXTS) == alone(model, tokenizer) and not engine.victim.can_draft
+    with pytest.warns(UserWarning, match="slower path.*the fast path in fp32 gave other answers"):
+        engine = checked((model, tokenizer))
+    assert engine.run(iter(Classify(TEXTS))) == alone(model, tokenizer) and not engine.victim.draft
+
+
+@pytest.mark.slow
+def test_a_fast_path_that_raises_is_named_with_its_error(monkeypatch):
+    monkeypatch.setattr(packed.PackedEncoder, "__call__", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="the fast path in fp32 raised ZeroDivisionError"):
+        checked(tiny("bert"))
 
 
 def test_a_function_that_answers_otherwise_in_a_batch_is_asked_one_text_at_a_time():
@@ -73,7 +84,7 @@ def test_a_function_that_answers_otherwise_in_a_batch_is_asked_one_text_at_a_tim
 
 def test_a_victim_that_answers_at_random_is_named():
     rng = random.Random(0)
-    with pytest.raises(ClareError, match="disagrees with itself"):
+    with pytest.raises(ClareError, match="is unsteady"):
         attack(lambda texts: [[p := rng.random(), 1 - p] for _ in texts])
 
 
@@ -87,7 +98,9 @@ def test_a_pipeline_is_attacked_by_its_own_answers_or_refused():
     own = Reversing(model=model, tokenizer=tokenizer, device="cpu", task="text-classification")
     with pytest.warns(UserWarning, match="one text at a time"):
         results = attack(own, TEXTS[1:4:2])
-    assert [own(result.final)[0]["label"] for result in results] == [result.predicted for result in results]
+    assert [own(result.final)[0]["label"] for result in results] == [
+        result.predicted for result in results
+    ]
 
     parts = {"model": model, "tokenizer": tokenizer, "device": "cpu"}
     with pytest.raises(ClareError, match="not probabilities"):
@@ -98,11 +111,17 @@ def test_a_pipeline_is_attacked_by_its_own_answers_or_refused():
 
 @pytest.mark.parametrize("threshold", [0.25, 0.75])
 def test_success_means_that_an_estimators_own_predict_changed(threshold):
-    model = make_pipeline(TfidfVectorizer(), FixedThresholdClassifier(LogisticRegression(C=30), threshold=threshold))
-    words = model.fit(REVIEWS.text, REVIEWS.label)[0].get_feature_names_out()[model[1].estimator_.coef_[0].argsort()]
+    model = make_pipeline(
+        TfidfVectorizer(), FixedThresholdClassifier(LogisticRegression(C=30), threshold=threshold)
+    )
+    words = model.fit(REVIEWS.text, REVIEWS.label)[0].get_feature_names_out()[
+        model[1].estimator_.coef_[0].argsort()
+    ]
     results = attack(model, REVIEWS.text[:12], infiller=stubs.Models([*words[:3], *words[-3:]]))
     broken = [result for result in results if result.edits]
-    assert broken and all(model.predict([one.adversarial]) != model.predict([one.text]) for one in broken)
+    assert broken and all(
+        model.predict([one.adversarial]) != model.predict([one.text]) for one in broken
+    )
     assert [result.label for result in results] == list(model.predict(REVIEWS.text[:12]))
 
 
@@ -119,7 +138,9 @@ def test_success_means_that_an_estimators_own_predict_changed(threshold):
 def test_a_retrained_model_does_not_resume_the_old_ones_run_and_the_same_model_does(make, tmp_path):
     def run(rows, limit):
         model = make_pipeline(TfidfVectorizer(), make()).fit(rows.text, rows.label)
-        return attack(model, REVIEWS.text, limit=limit, out=tmp_path / "run.jsonl", method="clare-frugal")
+        return attack(
+            model, REVIEWS.text, limit=limit, out=tmp_path / "run.jsonl", method="clare-frugal"
+        )
 
     assert run(REVIEWS, 2) == run(REVIEWS, 3)[:2]
     with pytest.raises(ClareError, match="another victim|victim_fingerprint was"):
@@ -136,7 +157,9 @@ def test_swapped_class_names_or_a_changed_function_do_not_resume_even_a_run_of_f
     with pytest.raises(ClareError, match="another victim"):
         attack(victim, out=out, class_names=["yes", "no"])
     manifest, flipped = tmp_path / "run.manifest.json", True
-    manifest.write_text(manifest.read_text().replace('"answers"', '"unknown"').replace('"format": 2', '"format": 1'))
+    manifest.write_text(
+        manifest.read_text().replace('"answers"', '"unknown"').replace('"format": 2', '"format": 1')
+    )
     with pytest.raises(ClareError, match="another victim"):
         attack(victim, out=out, class_names=["no", "yes"])
 
@@ -156,17 +179,6 @@ def test_a_function_that_fails_now_and_then_is_tried_again_but_not_for_ever(no_w
     assert no_waiting == [0.5, 1, 2, 4, 8, 16, 32]
 
 
-def test_a_tensor_is_made_float64_only_once_it_is_on_the_cpu():
-    class OnMps(torch.Tensor):
-        def double(self):
-            raise TypeError("MPS has no float64")
-
-        def cpu(self):
-            return self.as_subclass(torch.Tensor)
-
-    assert attack(lambda texts: torch.tensor(stubs.victim(texts)).as_subclass(OnMps))[0].queries > 1
-
-
 @pytest.mark.parametrize(
     ("make", "advice"),
     [
@@ -176,8 +188,17 @@ def test_a_tensor_is_made_float64_only_once_it_is_on_the_cpu():
         (lambda: torch.nn.Linear(2, 2), "a victim takes a list of texts"),
         (lambda: tiny("bert")[1], "a victim takes a list of texts"),
         (lambda: (tiny("bert")[0], "bert"), "needs its tokenizer"),
-        (lambda: (transformers.BertForTokenClassification(tiny("bert")[0].config), tiny("bert")[1]), "not a text cl"),
-        (lambda: (transformers.BertForMaskedLM(tiny("bert")[0].config), tiny("bert")[1]), "not a text classifier"),
+        (
+            lambda: (
+                transformers.BertForTokenClassification(tiny("bert")[0].config),
+                tiny("bert")[1],
+            ),
+            "not a text cl",
+        ),
+        (
+            lambda: (transformers.BertForMaskedLM(tiny("bert")[0].config), tiny("bert")[1]),
+            "not a text classifier",
+        ),
         (lambda: {"model": 1}, "cannot use a dict"),
         (lambda: np.zeros(3), "cannot use a ndarray"),
     ],
@@ -192,7 +213,7 @@ def test_a_folder_with_only_pytorch_weights_loads_and_runs_none_of_their_code(tm
     model, tokenizer = tiny("bert")
     model.config.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
     torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
-    assert checked(tmp_path).ask("confirm", TEXTS) == alone(model, tokenizer)
+    assert checked(tmp_path).predict(TEXTS) == alone(model, tokenizer)
     assert transformers.utils.import_utils.is_env_variable_true("DISABLE_SAFETENSORS_CONVERSION")
 
     class Touching:
@@ -228,9 +249,9 @@ def test_numpy_class_names_are_recorded_as_plain_values(tmp_path):
 def test_inputs_with_one_hash_get_their_own_answers():
     # Python hashes a string's bytes, and these two are stored alike.
     assert hash("ok") == hash("\u6b6f")
-    engine = stubs.engine()
+    engine = checked(stubs.victim)
     assert (
-        engine.ask("classify", ["ok", "\u6b6f"])
+        engine.run(iter(Classify(["ok", "\u6b6f"])))
         == stubs.victim(["ok", "\u6b6f"])
-        == [*engine.ask("classify", ["ok"]), *engine.ask("classify", ["\u6b6f"])]
+        == [*engine.run(iter(Classify(["ok"]))), *engine.run(iter(Classify(["\u6b6f"])))]
     )

@@ -14,12 +14,11 @@ from safetensors.torch import load_file
 
 from clarelib import ClareError
 from clarelib.models.helpers import shared_runner
-from clarelib.models.victims.loading import load_victim
 from clarelib.models.victims.textcnn import TextCNN
-from clarelib.study import Study, VictimPlan, datasets
-from clarelib.study.folders import home
-from clarelib.study.profiles import TEXTCNN, Recipe, load_profile
-from clarelib.study.training import train
+from clare_study import Study, VictimPlan, datasets, training
+from clare_study.folders import home
+from clare_study.profiles import TEXTCNN, Recipe, load_profile
+from clare_study.training import train
 
 FP32 = shared_runner("cpu", "fp32")
 ADAPTERS = home() / "data" / "victims"
@@ -29,82 +28,153 @@ def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
     rows, validation = datasets.training_rows("demo_reviews", None, 12, 0)
     assert not set(rows.text) & {*validation.text, *datasets.load("demo_reviews", "test").text}
     recipe, labels = Recipe(TEXTCNN, 5, 3e-3, 8), ("negative", "positive")
-    first, second = (train(recipe, rows, validation, labels, tmp_path / root, "cpu") for root in "ab")
+    first, second = (
+        train(recipe, rows, validation, labels, tmp_path / root, "cpu") for root in "ab"
+    )
     assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
 
     model, written = TextCNN.load(first), (first / "model.safetensors").stat().st_mtime_ns
-    predicted = [labels[number] for number in model.probabilities(list(validation.text)).argmax(dim=1)]
+    predicted = [
+        labels[number] for number in model.probabilities(list(validation.text)).argmax(dim=1)
+    ]
     best = max(pd.read_json(first / "training.json", typ="series")["validation"])
     assert (validation.label == predicted).mean() == pytest.approx(best)
-    torch.testing.assert_close(model.probabilities(["Great", stubs.TEXTS[0]])[0], model.probabilities(["Great"])[0])
+    torch.testing.assert_close(
+        model.probabilities(["Great", stubs.TEXTS[0]])[0], model.probabilities(["Great"])[0]
+    )
 
     assert train(recipe, rows, validation, labels, tmp_path / "a", "cpu") == first
     assert (first / "model.safetensors").stat().st_mtime_ns == written
     assert train(recipe, rows[1:], validation, labels, tmp_path / "a", "cpu") != first
 
 
+def test_training_that_is_killed_resumes_and_ends_with_the_same_weights(tmp_path, monkeypatch):
+    rows, validation = datasets.training_rows("demo_reviews", 32, 8, 0)
+    job = Recipe(TEXTCNN, 3, 3e-3, 8), rows, validation, ("negative", "positive")
+    whole = train(*job, tmp_path / "whole", "cpu")
+
+    steps, real_step = [], training.Training._step
+
+    def step(self, batch):
+        steps.append(self.steps_done)
+        if len(steps) == 7:
+            raise KeyboardInterrupt
+        real_step(self, batch)
+
+    monkeypatch.setattr(training, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(training.Training, "_step", step)
+    with pytest.raises(KeyboardInterrupt):
+        train(*job, tmp_path / "killed", "cpu")
+    resumed = train(*job, tmp_path / "killed", "cpu")
+    assert steps == [*range(7), *range(6, 12)] and not (resumed / "state.pt").exists()
+    assert (resumed / "model.safetensors").read_bytes() == (
+        whole / "model.safetensors"
+    ).read_bytes()
+
+
 def test_training_in_bf16_follows_fp32_and_keeps_fp32_weights(tmp_path):
     rows, validation = datasets.training_rows("demo_reviews", 16, 4, 0)
     recipes = [Recipe(TEXTCNN, 1, 1e-3, 8, bf16=bf16) for bf16 in (False, True)]
-    folders = [train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu") for recipe in recipes]
-    plain, reduced = (TextCNN.load(folder).probabilities(list(validation.text)) for folder in folders)
+    folders = [
+        train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu")
+        for recipe in recipes
+    ]
+    plain, reduced = (
+        TextCNN.load(folder).probabilities(list(validation.text)) for folder in folders
+    )
     assert 0 < (plain - reduced).abs().max() < 0.02
-    assert {weights.dtype for weights in load_file(folders[1] / "model.safetensors").values()} == {torch.float32}
+    assert {weights.dtype for weights in load_file(folders[1] / "model.safetensors").values()} == {
+        torch.float32
+    }
 
 
 def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
     reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
     small = {"n_train": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
-    study = Study(output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small)
+    study = Study(
+        output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small
+    )
     pairs, topics = (study.victim(VictimPlan(name)) for name in ("demo_pairs", "demo_topics"))
     assert (pairs["recipe"]["base"], topics["recipe"]["base"]) == (reranker, TEXTCNN)
-    assert study.lab.engine(VictimPlan("demo_pairs")).victim.labels == ["not_duplicate", "duplicate"]
+    assert study.lab.attacker(VictimPlan("demo_pairs")).classes == ["not_duplicate", "duplicate"]
 
 
 def test_the_victims_of_table_8_may_train_for_longer_than_the_main_one(tmp_path):
-    small = {"n_train": 8, "n_augmented": 8, "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4}}
+    small = {
+        "n_train": 8,
+        "n_augmented": 8,
+        "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4},
+    }
     study = Study(output_dir=str(tmp_path), retrained_changes={"epochs": 3}, **small)
-    assert [study.victim(VictimPlan("demo_topics", share=share))["steps"] for share in (None, 1.0)] == [1, 3]
+    assert [
+        study.victim(VictimPlan("demo_topics", share=share))["steps"] for share in (None, 1.0)
+    ] == [1, 3]
 
 
 def test_a_checkpoint_of_format_1_keeps_its_name(tmp_path):
     rows, validation = datasets.training_rows("demo_reviews", 8, 4, 0)
-    folder = train(Recipe(TEXTCNN, 1, 1e-3, 8), rows, validation, ("negative", "positive"), tmp_path, "cpu")
+    folder = train(
+        Recipe(TEXTCNN, 1, 1e-3, 8), rows, validation, ("negative", "positive"), tmp_path, "cpu"
+    )
     assert folder.name == "a7071e16c856889d"
 
 
 def test_a_profile_names_a_published_victim_and_maps_its_classes(tmp_path):
     def accuracy(**classes):
-        study = Study(output_dir=str(tmp_path), trained_victims={"demo_reviews": {"model": SST2, **classes}})
+        study = Study(
+            output_dir=str(tmp_path), trained_victims={"demo_reviews": {"model": SST2, **classes}}
+        )
         facts = study.victim(VictimPlan("demo_reviews"))
         assert facts["recipe"] == {"base": SST2} and not (study.work / "victims").exists()
         return facts["correct"].count("1") / len(facts["correct"])
 
-    assert accuracy(classes=["negative", "positive"]) > 0.8 > 0.2 > accuracy(classes=["positive", "negative"])
-    with pytest.raises(ClareError, match=r"`classes` must list those of demo_reviews \(negative, positive"):
+    assert (
+        accuracy(classes=["negative", "positive"])
+        > 0.8
+        > 0.2
+        > accuracy(classes=["positive", "negative"])
+    )
+    with pytest.raises(
+        ClareError, match=r"`classes` must list those of demo_reviews \(negative, positive"
+    ):
         accuracy(classes=["bad", "good"])
 
 
 def test_changing_how_victims_are_trained_has_them_trained():
-    assert load_profile("cpu", n_examples=3).trained_victims and not load_profile("cpu", n_train=8).trained_victims
+    assert (
+        load_profile("cpu", n_examples=3).trained_victims
+        and not load_profile("cpu", n_train=8).trained_victims
+    )
 
 
 @pytest.mark.parametrize("dataset", ["ag_news", "yelp", "dbpedia", "mrpc", "qqp"])
 @torch.no_grad()
 def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_peft(dataset):
     folder, profile = ADAPTERS / dataset, load_profile("cpu")
-    victim, facts = load_victim(folder, FP32), Study("cpu", replay=True).victim(VictimPlan(dataset))
+    victim, facts = (
+        stubs.victim_of(folder, FP32),
+        Study("cpu", replay=True).victim(VictimPlan(dataset)),
+    )
     assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
-    assert (victim.fingerprint, victim.labels) == (facts["fingerprint"], list(datasets.SOURCES[dataset].labels))
-    assert (profile.victim | profile.victim_changes.get(dataset, {})).items() <= facts["recipe"].items()
+    assert (victim.classifier.fingerprint, victim.classes) == (
+        facts["fingerprint"],
+        list(datasets.SOURCES[dataset].labels),
+    )
+    assert (profile.victim | profile.victim_changes.get(dataset, {})).items() <= facts[
+        "recipe"
+    ].items()
 
     base = transformers.AutoModelForSequenceClassification.from_pretrained(
-        facts["recipe"]["base"], num_labels=len(victim.labels), ignore_mismatched_sizes=True
+        facts["recipe"]["base"], num_labels=len(victim.classes), ignore_mismatched_sizes=True
     )
     unmerged = peft.PeftModel.from_pretrained(base, folder).eval()
-    expected = unmerged(**victim.tokenizer(stubs.TEXTS, padding=True, return_tensors="pt")).logits.softmax(dim=1)
-    assert victim.drafter
-    torch.testing.assert_close(torch.tensor(victim.classify(stubs.TEXTS)()), expected, atol=1e-4, rtol=0)
+    expected = unmerged(
+        **victim.classifier.tokenizer(stubs.TEXTS, padding=True, return_tensors="pt")
+    ).logits.softmax(dim=1)
+    assert victim.draft
+    torch.testing.assert_close(
+        torch.tensor(victim.classify(stubs.TEXTS)()), expected, atol=1e-4, rtol=0
+    )
 
 
 def test_the_large_victim_is_committed_too_unless_its_recipe_is_changed(tmp_path):
@@ -119,4 +189,4 @@ def test_the_large_victim_is_committed_too_unless_its_recipe_is_changed(tmp_path
 def test_a_broken_adapter_is_a_clear_error(tmp_path, lost):
     shutil.copytree(ADAPTERS / "ag_news", tmp_path / "adapter", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(ClareError, match="cannot load the LoRA adapter"):
-        load_victim(tmp_path / "adapter", FP32)
+        stubs.victim_of(tmp_path / "adapter", FP32)

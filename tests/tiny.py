@@ -15,7 +15,12 @@ def tiny(family, num_labels=3, **config):
         )
     )
     torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 64,
+    }
     config = transformers.AutoConfig.for_model(
         family, vocab_size=len(tokenizer), num_labels=num_labels, **sizes, **config
     )

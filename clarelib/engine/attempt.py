@@ -1,18 +1,32 @@
-"""One row, from its refusal or its clean prediction to its result."""
+"""One row's way to its result: refuse it or read it clean, search, and confirm what was found."""
 
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
-from clarelib.english import foreign_language
 from clarelib.files.rows import Row, target_number
+from clarelib.language import find_language
+from clarelib.models.victims.classifier import Classifier
 from clarelib.models.victims.victim import Victim
-from clarelib.requests import Confirm, Ledger, OutOfQueries, Steps, VictimInput, predicted
-from clarelib.results import ALREADY_WRONG, STOPS, Label, Result, Status
+from clarelib.requests import (
+    NO_CLASS,
+    Confirm,
+    Ledger,
+    OutOfQueries,
+    Probabilities,
+    Steps,
+    VictimInput,
+    predicted,
+    texts_of,
+)
+from clarelib.results import Result, Stop
 from clarelib.search import Search
 from clarelib.search.goal import Goal
-from clarelib.search.target import Target
+from clarelib.search.rules import attacked_side
+from clarelib.search.target import Target, VictimFacts
 from clarelib.settings import Settings
-from clarelib.text import Edit, apply, in_order, lexical_count, split_words
+from clarelib.text import Edit, in_order, lexical_count, split_words
 
+# A row's cost grows with the square of its length. For each unit: how it is counted, and the most.
 LIMITS = {
     "characters": (len, 10_000),
     "words": (lexical_count, 500),
@@ -21,86 +35,123 @@ LIMITS = {
 MAX_TRUNCATED = 100_000  # characters
 
 
-def too_long(text: VictimInput, victim: Victim) -> str | None:
-    whole = text if isinstance(text, str) else " ".join(text)
+def too_long(classifier: Classifier, text: VictimInput) -> str | None:
+    whole = " ".join(texts_of(text))
     for unit, (count, limit) in LIMITS.items():
-        if (found := count(whole)) > limit:
+        found = count(whole)
+        if found > limit:
             return f"{found:,} {unit}, and the limit is {limit:,}"
-    return victim.too_long(text)
+    return classifier.too_long(text)
 
 
-def refusal(row: Row, victim: Victim, settings: Settings) -> str | None:
-    whole = f"{row.text} {row.text_pair or ''}"
+def refusal(row: Row, classifier: Classifier, settings: Settings) -> str | None:
+    """Why the row cannot be attacked, if it cannot."""
+    whole = " ".join(texts_of(row.victim_input))
     if not whole.strip():
         return "the text is empty"
     if len(whole) > MAX_TRUNCATED:
-        return f"too long: {len(whole) - 1:,} characters"
+        return f"too long: {len(whole):,} characters"
     if any("\ud800" <= character <= "\udfff" for character in whole):
         return "the text is not valid Unicode: it holds half of a surrogate pair"
-    if not settings.truncate and (excess := too_long(row.victim_input, victim)):
+    if not settings.truncate and (excess := too_long(classifier, row.victim_input)):
         return f"too long: {excess}; truncate (--truncate) attacks its beginning"
-    language = foreign_language(whole)
-    return language and f"the text is not English (its language may be {language})"
+    language = find_language(settings.language)
+    if other := language.other_language(whole):
+        return f"the text is not {language.name} (its language may be {other})"
+    return None
 
 
-class Attempt:
-    def __init__(self, row: Row, victim: Victim, settings: Settings) -> None:
-        self.row, self.victim, self.settings = row, victim, settings
-        self.refusal = refusal(row, victim, settings)
-        self.ledger = Ledger() if self.refusal else self.target.ledger
-        self.gold = row.label
-        self.predicted: int | None = None
+def refused(row: Row, why: str) -> Result:
+    has_label = row.label is not None
+    return Result(
+        row.number, Stop.REFUSED, row.text, row.text_pair, labelled=has_label, refusal=why
+    )
 
-    @cached_property
-    def target(self) -> Target:
-        row, victim = self.row, self.victim
-        target = Target(row.text, row.text_pair, self.settings, victim.unknown_word, lambda t: not victim.too_long(t))
-        if self.settings.truncate and too_long(row.victim_input, victim):
-            target.cut(partial(too_long, victim=victim))
-        return target
 
-    def read_clean(self) -> Steps[None]:
-        target = self.target
-        [target.clean] = yield from Confirm([target.whole()])
-        target.classes, self.predicted = tuple(map(str, self.victim.labels)), predicted(target.clean)
-        self.gold = self.predicted if self.gold is None else self.gold
-        target.goal = Goal(self.gold, target_number(self.settings.target_label, self.victim.labels))
+def make_target(
+    row: Row, victim: Victim, settings: Settings, clean: Probabilities, ledger: Ledger
+) -> Target:
+    classifier = victim.classifier
+    facts = VictimFacts(
+        classes=tuple(map(str, victim.classes)),
+        unknown_word=classifier.unknown_word,
+        reserved=classifier.reserved,
+        too_long=partial(too_long, classifier) if settings.truncate else classifier.too_long,
+    )
+    # With no label, the victim's own prediction is attacked.
+    gold = predicted(clean) if row.label is None else row.label
+    goal = Goal(gold, target_number(settings.target_label, victim.classes))
+    return Target(row.victim_input, settings, facts, clean, goal, ledger)
 
-    def steps(self, search: Search) -> Steps[Result]:
-        if self.refusal:
-            return self._result("refused", self.refusal)
-        target = self.target
-        try:
-            yield from self.read_clean()
-            if self.predicted != self.gold:
-                return self._result("skipped", ALREADY_WRONG)
-            if target.goal.wanted == self.gold:
-                return self._result("refused", "its label is the target label")
-            edits = in_order((yield from search(target)) or [])
-            # A user's own search may have left out the confirmation.
-            if edits and (edits == target.confirmed or (yield from target.confirm(edits))):
-                while self.settings.undo and edits != (fewer := (yield from target.shorten(edits, edits))):
-                    edits = fewer
-                self.predicted = predicted(target.final)
-                return self._result("success", "the label changed", edits)
-        except OutOfQueries:
-            return self._result("failed", STOPS["budget"])
-        held = "judged" if self.settings.is_judged else "held"
-        return self._result(
-            "failed", STOPS["cap" if target.met_cap else held if target.had_candidates else "no_candidates"]
-        )
 
-    def _result(self, status: Status, reason: str, edits: list[Edit] | None = None) -> Result:
-        def name(label: int | None) -> Label:
-            return self.victim.labels[label] if label is not None and self.victim.labels else label
+def attempt(
+    row: Row, victim: Victim, search: Search, settings: Settings, ledger: Ledger
+) -> Steps[Result]:
+    """For a row that is not refused."""
+    classes = victim.classes
+    result = Result(
+        index=row.number,
+        stop=Stop.BUDGET,
+        text=row.text,
+        text_pair=row.text_pair,
+        attacked=attacked_side(row.text, row.text_pair, settings),
+        labelled=row.label is not None,
+    )
+    try:
+        [clean] = yield from Confirm([row.victim_input])
+        if predicted(clean) == NO_CLASS:
+            result = refused(row, "the victim's answer to the original names no class")
+        else:
+            target = make_target(row, victim, settings, clean, ledger)
+            result = replace(result, label=classes[target.goal.gold])
+            result = replace(result, predicted=classes[predicted(clean)])
+            result = yield from _searched(result, target, victim, search)
+    except OutOfQueries:
+        pass  # the result stands as far as it has come, and its stop is the budget
+    return replace(result, queries=ledger.spent, unreadable=ledger.unreadable)
 
-        row, attacked = self.row, "text" if self.refusal else self.target.attacked
-        return Result(
-            *(row.number, status, reason, row.text, row.text_pair, attacked),
-            adversarial=apply(getattr(row, attacked), edits) if edits else None,
-            label=name(self.gold),
-            predicted=None if status == "refused" else name(self.predicted),
-            queries=self.ledger.spent,
-            edits=edits or [],
-            labelled=row.label is not None,
-        )
+
+def _searched(result: Result, target: Target, victim: Victim, search: Search) -> Steps[Result]:
+    goal = target.goal
+    if predicted(target.clean) != goal.gold:
+        return replace(result, stop=Stop.SKIPPED)
+    if goal.wanted == goal.gold:
+        return replace(result, stop=Stop.HAS_TARGET, predicted=None)
+
+    found = yield from search(target)
+    if isinstance(found, Stop):
+        return replace(result, stop=found)
+    edits = in_order(found or [])
+    if not edits or not (yield from _is_confirmed(target, edits)):
+        return replace(result, stop=_why_it_held(target))
+
+    if target.settings.undo:
+        edits = yield from _without_spare_edits(target, edits)
+    edited = target.whole(edits)
+    answer = target.ledger.confirmed[edited]
+    victim.check_steady(edited, answer, most_times=target.ledger.left)
+    new_class = victim.classes[predicted(answer)]
+    return replace(result, stop=Stop.SUCCESS, edits=edits, predicted=new_class)
+
+
+def _is_confirmed(target: Target, edits: list[Edit]) -> Steps[bool]:
+    """Our searches confirm their own successes. A user's search may leave that to us."""
+    answer = target.ledger.confirmed.get(target.whole(edits))
+    if answer is None:
+        return (yield from target.confirm(edits))
+    return target.flips(answer)
+
+
+def _why_it_held(target: Target) -> Stop:
+    if target.ledger.spent == 1:  # the victim was asked about nothing but the original
+        return Stop.NO_CANDIDATES
+    return Stop.JUDGED if target.settings.judges else Stop.HELD
+
+
+def _without_spare_edits(target: Target, edits: list[Edit]) -> Steps[list[Edit]]:
+    """Taking back one edit may make another needless, so this goes on until none can go."""
+    while True:
+        fewer = yield from target.shorten(edits, spare=edits)
+        if fewer == edits:
+            return edits
+        edits = fewer

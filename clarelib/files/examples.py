@@ -2,82 +2,58 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from clarelib.errors import ClareError
-from clarelib.files.reading import frame_records, read_records
-from clarelib.files.tables import Layout, Record, column_key
+from clarelib.files.reading import file_format, parquet_label_names, read_records
+from clarelib.files.rows import Row
+from clarelib.files.tables import Layout, Record, check_columns, column_key
 from clarelib.results import Json, Label
 
 
 class Columns(NamedTuple):
-    """Names that the user gave. Without one, the column is text, text_pair or label, and the last two may be absent."""
+    """What the user has said of a table. A column that is named must be there."""
 
-    text: str | None = None
-    pair: str | None = None
-    label: str | None = None
+    text: str | None = None  # by default, text
+    pair: str | None = None  # by default, text_pair, if there is one
+    label: str | None = None  # by default, label, if there is one
     format: str | None = None
     header: bool = True
 
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            text=column_key(self.text or "text"),
+            pair=column_key(self.pair or "text_pair"),
+            label=column_key(self.label or "label"),
+            format=self.format,
+            header=self.header,
+        )
 
-class Examples(NamedTuple):
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows that were chosen from a source, and what is known of the whole of it."""
+
     texts: list[str]
     pairs: list[str | None]
     labels: list[Label] | None
-    places: list[str]  # for error messages
-    label_names: Sequence[str] = ()
+    records: list[Record]  # each row's place and all its cells, as the source has them
+    label_names: Sequence[str]  # the source's own names for its label numbers
+    labels_in_source: list[Label]  # the distinct ones, of the rows that were not chosen too
+    is_all: bool  # False if the source may have more rows than were chosen
 
+    @property
+    def places(self) -> list[str]:
+        return [place for place, _ in self.records]
 
-def _is_blank(value: object) -> bool:
-    return value is None or value != value or not str(value).strip()
-
-
-def _as_text(value: object, place: str) -> str:
-    if isinstance(value, list | dict | tuple | bytes):
-        raise ClareError(f"{place} holds a {type(value).__name__} where a text belongs")
-    return "" if value is None or value != value else str(value)
-
-
-def _column(records: Sequence[Record], given: str | None, default: str, flag: str) -> list[object] | None:
-    name = column_key(given or default)
-    if any(name in record for _, record in records):
-        return [record.get(name) for _, record in records]
-    if given or default == "text":
-        raise ClareError(
-            f"there is no column {name!r}, only {', '.join(map(repr, records[0][1]))}; name one with {flag}"
-        )
-    return None
-
-
-def _aligned(values: object, count: int, name: str) -> list[object]:
-    listed = [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
-    if len(listed) != count:
-        raise ClareError(f"there are {count:,} texts and {len(listed):,} {name}")
-    return [value.item() if hasattr(value, "item") else value for value in listed]
-
-
-def _records(source: Any, layout: Layout) -> list[Record]:
-    if isinstance(source, os.PathLike):
-        return read_records(Path(source), layout)
-    if hasattr(source, "columns") and hasattr(source, "to_dict"):
-        return frame_records(source)
-    if isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise ClareError(
-            f"cannot attack a {type(source).__name__}: give texts, a Path, a DataFrame or one Dataset split"
-        )
-
-    def record(item: object) -> Json:
-        if isinstance(item, tuple | list) and len(item) == 2:
-            if not isinstance(item[1], str) and not _is_blank(item[1]):
-                raise ClareError(f"a pair is two texts, and {item[1]!r:.40} is none; give the labels as labels=")
-            return {layout.text: item[0], "text_pair": item[1]}
-        return dict(item) if isinstance(item, Mapping) else {layout.text: item}
-
-    return [
-        (f"row {number}", record(item)) for number, item in enumerate([source] if isinstance(source, str) else source)
-    ]
+    @property
+    def rows(self) -> list[Row]:
+        """Still without labels, which only the victim's classes can number."""
+        texts = zip(self.texts, self.pairs, strict=True)
+        return [Row(number, text, pair) for number, (text, pair) in enumerate(texts)]
 
 
 def read_examples(
@@ -87,44 +63,152 @@ def read_examples(
     columns: Columns | None = None,
     limit: int | None = None,
 ) -> Examples:
+    """`labels` and `text_pairs` stand in for those columns. `limit` takes the first rows."""
     columns = columns or Columns()
+    layout = columns.layout
     if limit is not None and limit < 1:
         raise ClareError(f"limit must be at least 1, not {limit}")
-    text_column, pair_column, label_column = (
-        column_key(given or name) for given, name in zip(columns[:3], Layout()[:3], strict=True)
-    )
-    # Labels or pairs that are given apart must be counted against all the rows.
-    needed = limit if labels is None and text_pairs is None else None
-    layout, key = (
-        Layout(text_column, pair_column, label_column, columns.format, columns.header, needed),
-        cache(column_key),
-    )
-    records = [(place, {key(name): cell for name, cell in cells.items()}) for place, cells in _records(source, layout)]
+    records = _records(source, layout, limit)
     if not records:
-        raise ClareError(f"there are no rows in {source if isinstance(source, os.PathLike) else 'the texts'}")
-    texts = _column(records, columns.text, "text", "--text-column") or []
-    if missing := [place for place, cells in records if text_column not in cells]:
-        raise ClareError(f"{missing[0]} has no {text_column!r}")
+        where = source if isinstance(source, os.PathLike) else "the texts"
+        raise ClareError(f"there are no rows in {where}")
+
+    table = _Table(records, layout)
+    texts = table.texts()
     if text_pairs is None:
-        pairs = _column(records, columns.pair, "text_pair", "--pair-column") or [None] * len(texts)
+        pairs = table.column(layout.pair, "--pair-column", required=bool(columns.pair))
     else:
-        pairs = _aligned(text_pairs, len(texts), "text_pairs")
-    features = {column_key(name): feature for name, feature in getattr(source, "features", {}).items()}
-    label_names = getattr(features.get(label_column), "names", ()) if labels is None else ()
+        pairs = _one_each(text_pairs, len(records), "text_pairs")
     if labels is None:
-        found = _column(records, columns.label, "label", "--label-column")
+        given_labels = table.column(layout.label, "--label-column", required=bool(columns.label))
     else:
-        found = _aligned(labels, len(texts), "labels")
-    places = [place for place, _ in records][:limit]
-    for label, place in zip(found or (), places, strict=False):
-        if isinstance(label, Collection) and not isinstance(label, str):
-            raise ClareError(
-                f"{place} has a list for its label; give one label a row, and see on_label for multi-label"
-            )
+        given_labels = _one_each(labels, len(records), "labels")
+
+    chosen = range(len(records))[:limit]
+    places = [place for place, _ in records]
+    has_labels = not all(map(_is_blank, given_labels))
+    checked_labels = list(map(_as_label, given_labels, places))
     return Examples(
-        [_as_text(text, place) for text, place in zip(texts, places, strict=False)],
-        [None if _is_blank(pair) else _as_text(pair, place) for pair, place in zip(pairs, places, strict=False)],
-        None if found is None or all(map(_is_blank, found)) else found[:limit],
-        places,
-        label_names,
+        texts=[_as_text(texts[i], places[i]) for i in chosen],
+        pairs=[None if _is_blank(pairs[i]) else _as_text(pairs[i], places[i]) for i in chosen],
+        labels=[checked_labels[i] for i in chosen] if has_labels else None,
+        records=[records[i] for i in chosen],
+        label_names=_label_names(source, layout) if labels is None else (),
+        labels_in_source=list(dict.fromkeys(checked_labels)),
+        is_all=limit is None or len(records) < limit,
     )
+
+
+class _Table:
+    """Records whose columns are found in any letter case."""
+
+    def __init__(self, records: list[Record], layout: Layout) -> None:
+        self.layout = layout
+        self.places = [place for place, _ in records]
+        self.lines: list[Json] = []
+        keys_of: dict[tuple[str, ...], list[str]] = {}  # most records have the same columns
+        for place, cells in records:
+            names = tuple(cells)
+            if names not in keys_of:
+                check_columns(names, layout, place)
+                keys_of[names] = [column_key(name) for name in names]
+            self.lines.append(dict(zip(keys_of[names], cells.values(), strict=True)))
+
+    def column(self, name: str, flag: str, required: bool) -> list[Any]:
+        if required and not any(name in line for line in self.lines):
+            found = ", ".join(map(repr, self.lines[0]))
+            raise ClareError(f"there is no column {name!r}, only {found}; name one with {flag}")
+        return [line.get(name) for line in self.lines]
+
+    def texts(self) -> list[Any]:
+        texts = self.column(self.layout.text, "--text-column", required=True)
+        for place, line in zip(self.places, self.lines, strict=True):
+            if self.layout.text not in line:
+                raise ClareError(f"{place} has no {self.layout.text!r}")
+        return texts
+
+
+def _records(source: Any, layout: Layout, needed: int | None) -> list[Record]:
+    if isinstance(source, os.PathLike):
+        return read_records(Path(source), layout, needed)
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise ClareError(
+            f"cannot attack a {type(source).__name__}: give texts, a Path, a DataFrame or one "
+            "Dataset split"
+        )
+    items = _items(source, layout)
+    if all(_is_pair(item) and len(str(item[1]).split()) == 1 for item in items) and items:
+        raise ClareError(
+            f"each row's second text is one word, such as {items[0][1]!r:.40}. If those are "
+            "labels, give them as labels=; if they are texts, as text_pairs="
+        )
+    return [(f"row {number}", _cells(item, layout)) for number, item in enumerate(items)]
+
+
+def _items(source: Any, layout: Layout) -> list[Any]:
+    if isinstance(source, str):
+        return [source]
+    if hasattr(source, "columns") and hasattr(source, "to_dict"):  # a DataFrame
+        check_columns(source.columns, layout, "the DataFrame")
+        cells = source.astype(object).where(source.notna(), None)
+        return list(cells.rename(columns=str).to_dict("records"))
+    return list(source.tolist() if hasattr(source, "tolist") else source)
+
+
+def _is_pair(item: object) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
+
+
+def _cells(item: Any, layout: Layout) -> Json:
+    if isinstance(item, Mapping):
+        return dict(item)
+    if not _is_pair(item):
+        return {layout.text: item}
+    text, second = item
+    if not isinstance(second, str) and not _is_blank(second):
+        raise ClareError(
+            f"a pair is two texts, and {second!r:.40} is none; give the labels as labels="
+        )
+    return {layout.text: text, layout.pair: second}
+
+
+def _label_names(source: Any, layout: Layout) -> Sequence[str]:
+    if isinstance(source, os.PathLike):
+        is_parquet = file_format(Path(source), layout.format) == "parquet"
+        return parquet_label_names(Path(source), layout.label) if is_parquet else ()
+    features = getattr(source, "features", None)  # those of a Dataset
+    if not isinstance(features, Mapping):
+        return ()
+    feature_of = {column_key(name): feature for name, feature in features.items()}
+    return list(getattr(feature_of.get(layout.label), "names", ()))
+
+
+def _one_each(values: object, count: int, name: str) -> list[Any]:
+    is_single = isinstance(values, str) or not isinstance(values, Iterable)
+    listed = [values] if is_single else list(values)  # type: ignore[call-overload]
+    if len(listed) != count:
+        raise ClareError(f"there are {count:,} texts and {len(listed):,} {name}")
+    return [value.tolist() if hasattr(value, "tolist") else value for value in listed]
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or value != value  # only NaN differs from itself
+
+
+def _is_blank(value: object) -> bool:
+    return _is_missing(value) or not str(value).strip()
+
+
+def _as_text(value: object, place: str) -> str:
+    if isinstance(value, Collection) and not isinstance(value, str):
+        raise ClareError(f"{place} holds a {type(value).__name__} where a text belongs")
+    return "" if _is_missing(value) else str(value)
+
+
+def _as_label(value: object, place: str) -> Label:
+    if isinstance(value, Collection) and not isinstance(value, str):
+        raise ClareError(
+            f"{place} has a list for its label; give one label a row, and see on_label for a "
+            "multi-label victim"
+        )
+    return value

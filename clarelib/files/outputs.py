@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,20 +13,31 @@ from clarelib.errors import ClareError
 if TYPE_CHECKING:
     import pandas as pd
 
+# What a spreadsheet would run. A negative number, with or without its interval, is left alone.
 _FORMULA = re.compile(r"\s*[=+@]|\s*-(?![\d.,]+( \[[-\d., ]+\])?\Z)|[\t\r]")
-# Format 1 kept no receipts, so its reports are known by their beginning.
-_FIRST_REPORTS = re.compile(rb"<!doctype html>\n(<[^\n]*>\n){3}<title>Robustness of ")
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """For a file that is ours by its place. It leaves the old file or the new one, whenever it is interrupted."""
+    """Leaves the old file or the new one, whenever it is interrupted.
+
+    A link stays a link, and a file keeps its mode.
+    """
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_device(path: Path) -> bool:
+    """Whether it is something like /dev/stdout or a pipe, which can be written but not replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -36,20 +48,31 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_output(path: Path, content: bytes, inputs: Iterable[Path]) -> None:
-    """For a file that the user names. A hidden receipt beside it tells, next time, that it is as we left it."""
+    """For a file that the user names. A hidden receipt shows later that it is as we left it."""
     check_output(path, inputs)
+    if is_device(path):
+        path.write_bytes(content)
+        return
     receipt = path.with_name(f".{path.name}.clare")
-    if path.exists():
-        old = path.read_bytes()
-        is_ours = receipt.is_file() and hashlib.sha256(old).hexdigest() in receipt.read_text()
-        if not (is_ours or content.startswith(old) or _FIRST_REPORTS.match(old)):
-            raise ClareError(f"{path} is not as clare wrote it and would be overwritten; delete it, or choose another")
+    old = path.read_bytes() if path.exists() else b""
+    is_as_we_left_it = receipt.is_file() and receipt.read_text() == _sha256(old)
+    if old and old != content and not is_as_we_left_it:
+        raise ClareError(
+            f"{path} is not as clare wrote it and would be overwritten; delete or rename it"
+        )
     write_whole(path, content)
-    write_whole(receipt, hashlib.sha256(content).hexdigest())
+    write_whole(receipt, _sha256(content))
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def spreadsheet_csv(frame: "pd.DataFrame") -> str:
-    """CSV in which a text that a spreadsheet would run as a formula has an apostrophe put before it."""
-    guarded = frame.map(lambda cell: "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell)
-    # The writer quotes a cell only for the characters that end its lines, so both must.
-    return guarded.to_csv(index=False, lineterminator="\r\n")
+    """CSV in which a text that a spreadsheet would run as a formula has an apostrophe before it."""
+    # The writer quotes a cell only for the characters that end its lines, so it is given both.
+    return frame.map(_as_text).to_csv(index=False, lineterminator="\r\n")
+
+
+def _as_text(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell

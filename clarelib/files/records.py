@@ -1,8 +1,8 @@
-"""A run on disk: JSON Lines appended as rows finish, beside a manifest that says what made them."""
+"""A run on disk: a line of JSON for each row, appended as it finishes, beside a manifest."""
 
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -10,66 +10,91 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from clarelib.errors import ClareError, one_line
+from clarelib.files.digest import digest
 from clarelib.files.identity import differences
-from clarelib.files.outputs import check_output, write_whole
+from clarelib.files.manifests import FORMAT, load_manifest, manifest_path, read_manifest
+from clarelib.files.outputs import check_output, is_device, write_whole
 from clarelib.requests import Probabilities
-from clarelib.results import Json, Result, Results
+from clarelib.results import Json, Result, Results, on_evidence
 
-FORMAT = 2
-_OPENING = b'{"index": '
-
-
-def manifest_path(path: Path) -> Path:
-    """No two names of records give one name of a manifest."""
-    return path.with_suffix(".manifest.json") if path.suffix == ".jsonl" else path.with_name(path.name + ".manifest")
-
-
-def _read_manifest(found: Path) -> Json:
-    try:
-        manifest: Json = json.loads(found.read_bytes())
-        if manifest["format"] > FORMAT:
-            raise ClareError(f"{found} has format {manifest['format']}, from a newer clarelib; this one reads {FORMAT}")
-        return manifest | {"identity": {"method": manifest["identity"]["method"], **manifest["identity"]}}
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise ClareError(f"{found} is damaged, or is no run's manifest ({one_line(error)})") from error
-
-
-def read_manifest(path: Path) -> Json:
-    if manifest_path(path).is_file():
-        return _read_manifest(manifest_path(path))
-    # Format 1 named every manifest so, whatever the ending of its records.
-    if (shared := path.with_suffix(".manifest.json")).is_file() and (found := _read_manifest(shared))["format"] == 1:
-        return found
-    raise ClareError(f"{path} is not a run's records: there is no {manifest_path(path).name} beside it")
-
-
-def _read(path: Path) -> tuple[Results, bool]:
-    """The results, and whether the file holds just them, whole and in order."""
-    results: dict[int, Result] = {}
-    lines = path.read_bytes().split(b"\n")
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                result = Result.from_record(json.loads(line))
-                results[result.index] = result
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            if number < len(lines) or not _OPENING.startswith(line[: len(_OPENING)]):
-                raise ClareError(f"line {number} of {path} is damaged ({one_line(error)})") from error
-    is_tidy = not lines[-1] and len(lines) == len(results) + 1 and list(results) == sorted(results)
-    return Results(results[index] for index in sorted(results)), is_tidy
-
-
-def read_run(path: Path) -> tuple[Json, Results]:
-    if not path.is_file():
-        raise ClareError(f"{path} does not exist, or is no file")
-    if "metrics" in (manifest := read_manifest(path)):
-        raise ClareError(f"{path} is a study's export, which holds no text; its records with text are under runs/")
-    return manifest, _read(path)[0]
+_OPENING = b'{"index": '  # of every line
+# The manifest holds the hashes of this many records, so that it is known as theirs.
+WITNESSES = 16
 
 
 def read_results(path: str | Path) -> Results:
-    """The results in a run's records, in the order of the rows. A last line that was cut short is left out."""
-    return read_run(Path(path))[1]
+    """Opens a run's records.
+
+    Args:
+        path: The file that was given as `out`. Its manifest must lie beside it.
+
+    Returns:
+        The results, in the order of the rows. A last line that was cut short is left out.
+
+    Example:
+        >>> results = clarelib.attack(["A good film."], victim, method="clare", out="run.jsonl")
+        >>> clarelib.read_results("run.jsonl") == results
+        True
+    """
+    _, results = read_run(Path(path))
+    return results
+
+
+def read_run(path: Path) -> tuple[Json, Results]:
+    """The manifest and the results."""
+    if not path.is_file():
+        raise ClareError(f"{path} does not exist, or is no file")
+    manifest = read_manifest(path)
+    if "metrics" in manifest:
+        raise ClareError(
+            f"{path} is a study's export, which holds no text; its records with text are in runs/"
+        )
+    results = _read_lines(path)
+    _check_belong_together(path, manifest, results)
+    return manifest, on_evidence(results, manifest.get("answers", {}).values())
+
+
+def _read_lines(path: Path) -> list[Result]:
+    by_index = {}
+    lines = path.read_bytes().split(b"\n")
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            result = Result.from_record(json.loads(line))
+            by_index[result.index] = result
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            was_cut_short = number == len(lines) and _OPENING.startswith(line[: len(_OPENING)])
+            if not was_cut_short:
+                raise ClareError(
+                    f"line {number} of {path} is damaged ({one_line(error)})"
+                ) from error
+    return list(by_index.values())
+
+
+def row_digest(text: str, text_pair: str | None) -> str:
+    return digest([text, text_pair or None])
+
+
+def _witness(result: Result) -> str:
+    return digest([result.text, result.text_pair, result.adversarial, result.queries])
+
+
+def _check_belong_together(path: Path, manifest: Json, results: Sequence[Result]) -> None:
+    witnesses = manifest.get("witnesses", {})
+    first_row = manifest["identity"].get("first_row")
+    for result in results:
+        is_other_row = (
+            result.index == 0
+            and first_row
+            and first_row != row_digest(result.text, result.text_pair)
+        )
+        witness = witnesses.get(str(result.index))
+        if is_other_row or (witness and witness != _witness(result)):
+            raise ClareError(
+                f"{manifest_path(path).name} is the manifest of another run than {path}: row "
+                f"{result.index} differs. Put the two files of one run together"
+            )
 
 
 def _line(result: Result) -> str:
@@ -77,12 +102,20 @@ def _line(result: Result) -> str:
 
 
 class Recorder:
-    """The one writer of a run. In its `with` block, `results` are those recorded; nothing changes before `begin`."""
+    """The one writer of a run.
+
+    In its `with` block, `results` are the rows recorded so far. Nothing changes before `begin`.
+    """
 
     def __init__(self, path: Path, identity: Json) -> None:
-        check_output(path, ())
-        self.path, self.identity, self.lock = path, identity, FileLock(f"{path}.lock", timeout=0)
-        self.manifest, self.results, self.is_tidy = Json(), Results(), True
+        check_output(path, inputs=[])
+        if is_device(path):
+            raise ClareError(f"{path} is no file; records are read again, so they need one")
+        self.path = path
+        self.identity = identity
+        self.lock = FileLock(f"{path.resolve()}.lock", timeout=0)
+        self.manifest: Json = {}
+        self.results: list[Result] = []
 
     def refusal(self, holds: str) -> ClareError:
         return ClareError(f"{self.path} holds {holds}; choose another output file")
@@ -94,8 +127,10 @@ class Recorder:
         except Timeout:
             raise ClareError(f"another process is writing {self.path}") from None
         except OSError as error:
-            advice = "once mended, the same command resumes"
-            raise ClareError(f"cannot write {self.path} ({error.strerror}); {advice}") from error
+            raise ClareError(
+                f"cannot write {self.path} ({error.strerror}); "
+                "once that is mended, the same command resumes"
+            ) from error
 
     def __enter__(self) -> "Recorder":
         with self._writing():
@@ -103,53 +138,73 @@ class Recorder:
             self.lock.acquire()
         try:
             if self.path.exists() and self.path.stat().st_size:
-                self.manifest = read_manifest(self.path)
-                if found := differences(self.manifest["identity"], self.identity):
-                    raise self.refusal(f"another run ({'; '.join(found)})")
-                self.results, self.is_tidy = _read(self.path)
+                self._read_earlier_run()
         except BaseException:
             self.lock.release()
             raise
         return self
 
-    def begin(self, rows: int, hardware: str, answers: Mapping[str, Probabilities]) -> None:
-        """Writes the manifest, and brings records of format 1 up to date."""
-        versions = {name: version(name) for name in ("torch", "transformers")}
-        noted = {"hardware": hardware, "python": platform.python_version(), **versions}
-        manifest = {"format": FORMAT, "identity": self.identity, "noted": noted, "answers": answers} | self.manifest
-        manifest |= {"format": FORMAT, "rows": max(rows, self.manifest.get("rows", len(self.results)))}
-        with self._writing():
-            self._part_from_others()
-            self.is_tidy &= self.manifest.get("format", FORMAT) == FORMAT
-            self._tidy()
-            write_whole(manifest_path(self.path), json.dumps(manifest, indent=1) + "\n")
-            self.path.open("a").close()
+    def _read_earlier_run(self) -> None:
+        self.manifest = read_manifest(self.path)
+        found = differences(self.manifest["identity"], self.identity)
+        if found:
+            raise self.refusal(f"another run ({'; '.join(found)})")
+        self.results = _read_lines(self.path)
+        _check_belong_together(self.path, self.manifest, self.results)
 
-    def _part_from_others(self) -> None:
-        """Runs of format 1 that shared this manifest get their own copies. A file that is no manifest is refused."""
-        if (shared := manifest_path(self.path)).exists() and _read_manifest(shared)["format"] == 1:
-            for other in self.path.parent.iterdir():
-                if other.stem == self.path.stem and other.is_file() and not manifest_path(other).exists():
-                    with suppress(ClareError):
-                        if _read(other)[0]:
-                            write_whole(manifest_path(other), shared.read_bytes())
+    def begin(self, rows: int, hardware: str, answers: Mapping[str, Probabilities]) -> None:
+        """Writes the manifest, and brings earlier records up to date."""
+        noted = {
+            "hardware": hardware,
+            "python": platform.python_version(),
+            "torch": version("torch"),
+            "transformers": version("transformers"),
+        }
+        earlier_rows = self.manifest.get("rows", len(self.results))
+        new = {"format": FORMAT, "identity": self.identity, "noted": noted, "answers": answers}
+        self.manifest = new | self.manifest | {"format": FORMAT, "rows": max(rows, earlier_rows)}
+        with self._writing():
+            self._part_from_namesakes()
+            self._write_manifest()
+            self._write_in_order()
+
+    def _part_from_namesakes(self) -> None:
+        """In format 1, run.old and run.jsonl had one manifest. The other run gets its own copy."""
+        shared = manifest_path(self.path)
+        # A file there that is no manifest is refused, and so is never overwritten.
+        if not shared.exists() or load_manifest(shared)["format"] != 1:
+            return
+        for other in self.path.parent.iterdir():
+            is_namesake = other.stem == self.path.stem and other.is_file()
+            if is_namesake and not manifest_path(other).exists():
+                with suppress(ClareError):
+                    if _read_lines(other):
+                        write_whole(manifest_path(other), shared.read_bytes())
 
     def append(self, result: Result) -> None:
-        self.is_tidy &= not self.results or self.results[-1].index < result.index
         self.results.append(result)
-        with self._writing(), self.path.open("a", encoding="utf-8", newline="") as file:
-            file.write(_line(result))
+        with self._writing():
+            with self.path.open("a", encoding="utf-8", newline="") as file:
+                file.write(_line(result))
+            if len(self.results) <= WITNESSES:
+                self._write_manifest()
 
-    def _tidy(self) -> None:
-        if not self.is_tidy:
-            self.results.sort(key=lambda result: result.index)
-            write_whole(self.path, "".join(map(_line, self.results)))
-            self.is_tidy = True
+    def _write_manifest(self) -> None:
+        witnesses = {str(result.index): _witness(result) for result in self.results[:WITNESSES]}
+        manifest = self.manifest | {"witnesses": witnesses}
+        write_whole(manifest_path(self.path), json.dumps(manifest, indent=1) + "\n")
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def _write_in_order(self) -> None:
+        """Rows finish in any order, and a kill may have left half of a line."""
+        self.results.sort(key=lambda result: result.index)
+        content = "".join(map(_line, self.results)).encode()
+        if not self.path.exists() or self.path.read_bytes() != content:
+            write_whole(self.path, content)
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         try:
-            if kind is None:
+            if error_type is None:
                 with self._writing():
-                    self._tidy()
+                    self._write_in_order()
         finally:
             self.lock.release()

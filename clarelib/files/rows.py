@@ -4,55 +4,111 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clarelib.errors import ClareError
+from clarelib.requests import VictimInput
 from clarelib.results import Label
+
+LABELS_NAMED = 5  # in an error
+
+Key = str | int
 
 
 class Row(NamedTuple):
     number: int
     text: str
     text_pair: str | None = None
-    label: int | None = None
+    label: int | None = None  # the number of its gold class
 
     @property
-    def victim_input(self) -> str | tuple[str, str]:
+    def victim_input(self) -> VictimInput:
         return (self.text, self.text_pair) if self.text_pair else self.text
 
 
-def label_key(label: object) -> str | int:
+def label_key(label: object) -> Key:
     """Ignores letter case, and the ".0" that a spreadsheet adds to a whole number."""
     name = str(label).strip().casefold()
     try:
-        return int(float(name)) if float(name).is_integer() else name
+        number = float(name)
     except ValueError:
         return name
+    return int(number) if number.is_integer() else name
+
+
+def label_numbers(classes: Sequence[Label], label_names: Sequence[str] = ()) -> dict[Key, int]:
+    """The class that each spelling of a label stands for.
+
+    A label is a class's name or, if the names are not themselves numbers, its position. But
+    `label_names`, the data's own names for its numbers, decide if the victim knows them all.
+    """
+    number_of = {label_key(name): position for position, name in enumerate(classes)}
+    if _knows_all(classes, label_names):
+        number_of |= {i: number_of[label_key(name)] for i, name in enumerate(label_names)}
+    elif not any(isinstance(key, int) for key in number_of):
+        number_of |= {position: position for position in range(len(classes))}
+    if len(classes) == 2 and {0, 1} <= number_of.keys():
+        number_of.setdefault("false", number_of[0])
+        number_of.setdefault("true", number_of[1])
+    return number_of
+
+
+def _knows_all(classes: Sequence[Label], names: Sequence[str]) -> bool:
+    return bool(names) and set(map(label_key, names)) <= set(map(label_key, classes))
 
 
 def match_labels(
-    labels: Sequence[Label], classes: Sequence[Label], places: Sequence[str], label_names: Sequence[str] = ()
+    labels: Sequence[Label],
+    classes: Sequence[Label],
+    places: Sequence[str],
+    label_names: Sequence[str] = (),
 ) -> list[int]:
-    """Each label's class: by name, or by position if the classes are not themselves numbers.
-
-    `label_names` are the data's own names for its label numbers. They decide if the victim knows them all.
-    """
-    known: dict[str | int, int] = {label_key(name): position for position, name in enumerate(classes)}
-    if label_names and all(label_key(name) in known for name in label_names):
-        known = {number: known[label_key(name)] for number, name in enumerate(label_names)}
-    elif not any(isinstance(key, int) for key in known):
-        known |= {position: position for position in range(len(classes))}
-    if len(classes) == 2 and {0, 1} <= known.keys():
-        known = {"false": known[0], "true": known[1], **known}
-    numbers = {name: known.get(label_key(name), -1) for name in set(map(str, labels))}
-    found = [numbers[str(label)] for label in labels]
-    if unmatched := [
-        f"{label!r:.60} in {place}" for label, place, n in zip(labels, places, found, strict=True) if n < 0
-    ]:
-        more = f" and {len(unmatched) - 5:,} more" if len(unmatched) > 5 else ""
+    """Each label's class. `places` say where the labels stand, for the error if one has none."""
+    number_of = label_numbers(classes, label_names)
+    keys = [label_key(label) for label in labels]
+    unmatched = [
+        f"{label!r:.60} in {place}"
+        for label, key, place in zip(labels, keys, places, strict=True)
+        if key not in number_of
+    ]
+    if unmatched:
+        more = len(unmatched) - LABELS_NAMED
+        listed = ", ".join(unmatched[:LABELS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
         raise ClareError(
-            f"cannot match the label {', '.join(unmatched[:5])}{more}: the victim's classes are "
-            f"{', '.join(map(str, classes))} (class_names, or --class-names, renames them)"
+            f"cannot match the label {listed}: the victim's classes are {_listed(classes)} "
+            "(class_names, or --class-names, renames them)"
         )
-    return found
+    return [number_of[key] for key in keys]
+
+
+def check_numbering(
+    labels: Sequence[Label], classes: Sequence[Label], label_names: Sequence[str]
+) -> None:
+    """Refuses numbers that leave classes out.
+
+    Beside negative, neutral and positive, the labels 0 and 1 most likely mean the first and the
+    last. With two classes, or with classes that are only numbered, no such doubt arises.
+    """
+    numbers = {key for key in map(label_key, labels) if isinstance(key, int)}
+    is_named = any(is_word(name) for name in classes)
+    if not numbers or len(classes) == 2 or not is_named or _knows_all(classes, label_names):
+        return
+    if len(numbers) < len(classes) and numbers.isdisjoint(map(label_key, classes)):
+        raise ClareError(
+            f"the labels are the numbers {_listed(sorted(numbers))}, and the victim has "
+            f"{len(classes)} classes ({_listed(classes)}), so it is unclear which they mean; give "
+            "the labels by name, or number the classes with class_names (--class-names)"
+        )
+
+
+def is_word(class_name: Label) -> bool:
+    """Whether the name says anything, unlike 1 or LABEL_1."""
+    return bool(str(class_name).removeprefix("LABEL_").strip("0123456789."))
 
 
 def target_number(target_label: Label, classes: Sequence[Label]) -> int | None:
-    return None if target_label is None else match_labels([target_label], classes, ["target_label"])[0]
+    if target_label is None:
+        return None
+    [number] = match_labels([target_label], classes, ["target_label"])
+    return number
+
+
+def _listed(values: Sequence[object]) -> str:
+    return ", ".join(map(str, values))

@@ -1,3 +1,4 @@
-"""The models behind the searches' requests."""
+"""The models that answer a search's requests: the victim, and the helper models."""
 
-INVALID_FROM = 0.5  # the doubt at which the scoring judge rejects a success
+# The doubt at which the scoring judge rejects a success. It stands here, where no torch is loaded.
+INVALID_FROM = 0.5

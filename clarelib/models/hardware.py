@@ -1,56 +1,85 @@
 """The device, and the precision that it is fast at."""
 
+import warnings
 from contextlib import AbstractContextManager
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from clarelib.errors import ClareError, one_line
+from clarelib.errors import ClareError, check_names, one_line
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
+# The type of the numbers that pass between layers. int8 rounds only inside each product.
+DTYPES = {
+    "fp32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+    "int8": torch.float32,
+}
+_GPU_ADVICE = (
+    "install the build of torch that suits this card and its driver "
+    "(https://pytorch.org/get-started/locally), or a newer driver"
+)
 
 
 def best_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    """`auto` is a GPU if there is one. It is never Apple's MPS, on which this has not been run."""
+    if name != "auto":
+        return _working(name)
+    # This counts the cards that the driver sees, even those that this torch cannot use.
+    if not torch.cuda.device_count():
+        return torch.device("cpu")
     try:
-        return torch.empty(1, device=name).device
+        return _working("cuda")
+    except ClareError as error:
+        warnings.warn(f"running on the CPU, since {error}", stacklevel=2)
+        return torch.device("cpu")
+
+
+def _working(name: str) -> torch.device:
+    try:
+        # Memory can be had on a card that is too old. Only a kernel shows that it cannot be used.
+        with warnings.catch_warnings(action="ignore"):
+            probe = torch.ones(1, device=name) + 1
+            probe.item()
     except (RuntimeError, AssertionError) as error:
-        raise ClareError(f"device {name!r} cannot be used ({one_line(error)})") from error
+        advice = f"; {_GPU_ADVICE}" if name.startswith("cuda") else ""
+        raise ClareError(f"device {name!r} cannot be used ({one_line(error)}){advice}") from error
+    return probe.device
 
 
 def best_precision(device: torch.device, name: str = "auto") -> str:
-    """Chosen from the hardware's features rather than by timing, so that a run resumes in the precision it began in."""
+    """It goes by the hardware's features, not by a timing, so that a run resumes as it began."""
+    check_names([name], ["auto", *DTYPES], "precision")
+    if name == "int8" and device.type != "cpu":
+        raise ClareError("precision int8 runs on the CPU only")
     if name != "auto":
-        if name not in DTYPES:
-            raise ClareError(f"unknown precision {name!r}; choose from auto, {', '.join(DTYPES)}")
-        if name == "int8" and device.type != "cpu":
-            raise ClareError("precision int8 runs on the CPU only")
         return name
     if device.type == "cuda":
         # fp16 is as fast as bf16 on every card with tensor cores, and eight times finer.
-        return "fp16" if torch.cuda.get_device_capability(device) >= (7, 0) else "fp32"
+        has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)
+        return "fp16" if has_tensor_cores else "fp32"
     if device.type == "mps":
         return "fp16"
     features = torch.cpu.get_capabilities()
     # Without AMX, Intel's bf16 instructions are slower than fp32. AMD's are much faster.
-    if features.get("amx_bf16") or (features.get("avx512_bf16") and "AMD" in str(features.get("cpu_name"))):
-        return "bf16"
-    return "fp32"
+    is_amd = "AMD" in str(features.get("cpu_name"))
+    has_fast_bf16 = features.get("amx_bf16") or (is_amd and features.get("avx512_bf16"))
+    return "bf16" if has_fast_bf16 else "fp32"
 
 
 def reduced_precision(device: torch.device) -> str:
-    """The fastest on offer. int8 is never chosen unasked, since its rounding weakens the search."""
-    if (best := best_precision(device)) != "fp32":
+    """The fastest on offer. `auto` never chooses int8, whose rounding weakens the search."""
+    best = best_precision(device)
+    if best != "fp32":
         return best
-    return "int8" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") else "bf16"
+    has_int8 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2")
+    return "int8" if has_int8 else "bf16"
 
 
 def without_cudnn_attention() -> AbstractContextManager[object]:
-    """On an H100, torch may choose cuDNN's attention. That builds a plan for each new shape, and ours always change."""
-    kernels: AbstractContextManager[object] = sdpa_kernel(
-        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    )
+    """cuDNN's attention builds a plan for each new shape, and our shapes always change."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    kernels: AbstractContextManager[object] = sdpa_kernel(others)
     return kernels
 
 
@@ -59,4 +88,5 @@ def describe(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     if device.type == "mps":
         return "Apple MPS"
-    return f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')}, {torch.get_num_threads()} threads"
+    processor = torch.cpu.get_capabilities().get("cpu_name", "CPU")
+    return f"{processor}, {torch.get_num_threads()} threads"

@@ -1,25 +1,29 @@
-"""The models besides the victim: their roles, their defaults, and loading each when it is first asked for."""
+"""The helper models: all but the victim. Each has a role, and is loaded when it is first needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Generic, cast
+from typing import Any, Generic, cast
 
-from clarelib.errors import ClareError
-from clarelib.models.infiller import Infiller, Substituter
-from clarelib.models.judge import Judge, TaskJudge
+from clarelib.errors import ClareError, check_names
+from clarelib.language import ENGLISH, Language
+from clarelib.models.infiller import Infiller
+from clarelib.models.judge import Judge
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.runner import Runner
 from clarelib.models.similarity import load_encoder
-from clarelib.models.synonyms import Synonyms
+from clarelib.models.substituter import Substituter
+from clarelib.models.synonyms import load_synonyms
+from clarelib.models.task_judge import TaskJudge
 from clarelib.requests import T
 
-# Not the judge that `keep_label` searches with, so that a search is never graded by what it was steered by.
+# It is not the judge that steers a search, so no search is graded by what it was steered by.
 SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
-# A model never judges attacks on itself: this one stands in for a judge that is the victim.
+# A model never judges attacks on itself. This one stands in for a judge that is the victim.
 SPARE_JUDGE = "facebook/bart-large-mnli"
 
+# Models are kept with their runner, so a second attack on the same device loads none again.
 shared_runner = cache(Runner)
 
 
@@ -27,43 +31,68 @@ shared_runner = cache(Runner)
 class Role(Generic[T]):
     name: str
     default: str
-    load: Callable[[str, Runner], T]
+    load: Callable[[str, Runner, Language], T]
+
+
+def _any_language(load: Callable[[str, Runner], T]) -> Callable[[str, Runner, Language], T]:
+    return lambda name, runner, language: load(name, runner)
 
 
 INFILLER = Role("infiller", "distilbert/distilroberta-base", Infiller)
-ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", load_encoder)
-LANGUAGE_MODEL = Role("language_model", "openai-community/gpt2", LanguageModel)
+ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", _any_language(load_encoder))
+LANGUAGE_MODEL = Role("language_model", "openai-community/gpt2", _any_language(LanguageModel))
 SUBSTITUTER = Role("substituter", "google-bert/bert-base-uncased", Substituter)
-SYNONYMS = Role("synonyms", "auto", lambda name, _: Synonyms(name))
-JUDGE = Role("judge", "cross-encoder/nli-deberta-v3-small", Judge)
-TASK_JUDGE = Role("task_judge", "google/flan-t5-base", TaskJudge)
-ROLES = {role.name: role for role in (INFILLER, ENCODER, LANGUAGE_MODEL, SUBSTITUTER, SYNONYMS, JUDGE, TASK_JUDGE)}
+SYNONYMS = Role("synonyms", "auto", lambda name, runner, language: load_synonyms(name))
+JUDGE = Role("judge", "cross-encoder/nli-deberta-v3-small", _any_language(Judge))
+TASK_JUDGE = Role("task_judge", "google/flan-t5-base", _any_language(TaskJudge))
+_ALL: list[Role[Any]] = [
+    INFILLER,
+    ENCODER,
+    LANGUAGE_MODEL,
+    SUBSTITUTER,
+    SYNONYMS,
+    JUDGE,
+    TASK_JUDGE,
+]
+ROLES = {role.name: role for role in _ALL}
 
 
 @lru_cache(maxsize=10)
-def _load(role: Role[object], name: str, runner: Runner) -> object:
-    return role.load(name, runner)
+def _load(role: Role[object], name: str, runner: Runner, language: Language) -> object:
+    return role.load(name, runner, language)
 
 
 class Helpers:
-    """Each role's model, chosen by name or given as an object with the same methods. Loaded ones are kept."""
+    """Each role's model. One may be chosen by name, or given as an object with the same methods."""
 
-    def __init__(self, runner: Runner, victim_fingerprint: str = "", **chosen: object) -> None:
-        self.runner, self.victim_fingerprint = runner, victim_fingerprint
-        self.chosen = {name: role.default for name, role in ROLES.items()} | {
-            name: str(model) if isinstance(model, Path) else model for name, model in chosen.items() if model
-        }
+    def __init__(
+        self,
+        runner: Runner,
+        language: Language = ENGLISH,
+        barred_judge: str = "",
+        **chosen: object,
+    ) -> None:
+        """No model with the fingerprint `barred_judge` is used as a judge."""
+        check_names(chosen, ROLES, "option")
+        self.runner = runner
+        self.language = language
+        self.barred_judge = barred_judge
+        self.chosen: dict[str, object] = {name: role.default for name, role in ROLES.items()}
+        for name, model in chosen.items():
+            if model:
+                self.chosen[name] = str(model) if isinstance(model, Path) else model
 
     def __getitem__(self, role: Role[T]) -> T:
         chosen = self.chosen[role.name]
         if not isinstance(chosen, str):
             return cast(T, chosen)
         for name in (chosen, SPARE_JUDGE):
-            model = _load(role, name, self.runner)
-            if not isinstance(model, Judge) or model.fingerprint != self.victim_fingerprint:
+            model = _load(role, name, self.runner, self.language)
+            if not isinstance(model, Judge) or model.fingerprint != self.barred_judge:
                 return cast(T, model)
         raise ClareError(f"{chosen} cannot judge attacks on itself; choose another judge")
 
     def name(self, role: str, load: bool = True) -> str:
-        model = self[cast(Role[object], ROLES[role])] if load else self.chosen[role]
+        """What records call the role's model. Only loading it shows whether it is whole."""
+        model = self[ROLES[role]] if load else self.chosen[role]
         return str(getattr(model, "name", model))

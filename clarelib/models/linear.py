@@ -1,4 +1,4 @@
-"""A linear layer in the run's precision."""
+"""A linear layer in the run's precision. Nearly all of a model's time goes into these."""
 
 from collections.abc import Callable
 
@@ -8,81 +8,97 @@ from transformers.pytorch_utils import Conv1D
 
 from clarelib.models.hardware import DTYPES
 
+# From (tokens, inputs) to (tokens, outputs).
 Linear = Callable[[Tensor], Tensor]
 
 
-def make_linear(layers: list[nn.Linear], precision: str, input_size: Tensor | None = None) -> Linear:
-    """The layers side by side, as one product. `input_size` is the typical size of each input channel, if known."""
-    weight, bias = (torch.cat([getattr(layer, part).detach() for layer in layers]) for part in ("weight", "bias"))
+def make_linear(
+    layers: list[nn.Linear], precision: str, input_size: Tensor | None = None
+) -> Linear:
+    """The layers side by side, as one product.
+
+    `input_size` is the typical size of each input channel, if that is known. Only int8 uses it.
+    """
+    weight = torch.cat([layer.weight.detach() for layer in layers])  # (outputs, inputs)
+    bias = torch.cat([layer.bias.detach() for layer in layers])  # (outputs,)
     if precision == "int8":
         return Int8Linear(weight.float(), bias.float(), input_size)
     return product(weight.to(DTYPES[precision]), bias.to(DTYPES[precision]))
 
 
 def product(weight: Tensor, bias: Tensor | None) -> Linear:
-    # oneDNN, with the weights laid out once. On these CPUs even its fp32 may be twice as fast as torch's default, MKL.
-    if weight.is_cpu and weight.dtype != torch.float16 and torch.cpu.get_capabilities().get("avx512_bf16"):
+    """The fastest way to multiply by this weight, on its device and in its type."""
+    on_cpu = weight.device.type == "cpu"
+    has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16")
+    if on_cpu and has_bf16 and weight.dtype != torch.float16:
+        # oneDNN, with the weights laid out once. Here even its fp32 is faster than torch's default.
         packed = torch.ops.mkldnn._reorder_linear_weight(weight)
-        return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
-    # On other CPUs torch's bf16 is many times slower. bf16 hardware also sums in fp32, and rounds once at the end.
-    if weight.is_cpu and weight.dtype == torch.bfloat16:
+        return lambda inputs: torch.ops.mkldnn._linear_pointwise(
+            inputs, packed, bias, "none", [], ""
+        )
+    if on_cpu and weight.dtype == torch.bfloat16:
+        # Torch's own bf16 is very slow here. bf16 hardware also sums in fp32 and rounds at the end.
         widened = product(weight.float(), None if bias is None else bias.float())
         return lambda inputs: widened(inputs.float()).bfloat16()
     return lambda inputs: nn.functional.linear(inputs, weight, bias)
 
 
 class Int8Linear:
-    """Each token has its own scale, so that a text's result does not depend on the others in its batch."""
+    """Each token has its own scale, so a text's result does not depend on the rest of its batch."""
+
+    ZERO = 128  # inputs are rounded to 0..255, and this stands for zero
 
     def __init__(self, weight: Tensor, bias: Tensor, input_size: Tensor | None) -> None:
-        # A few channels of a layer norm are far larger than the rest. Half of that is moved into the weights.
-        self.smoothing = None if input_size is None else input_size.float().clamp(min=1e-3).rsqrt()
-        if self.smoothing is not None:
+        self.bias = bias
+        self.smoothing = None
+        if input_size is not None:
+            # A few input channels are far larger than the rest. The weights take half of that.
+            self.smoothing = input_size.float().clamp(min=1e-3).rsqrt()  # (inputs,)
             weight = weight / self.smoothing
-        # Without VNNI the CPU adds pairs of products in 16 bits, which full 8-bit weights would overflow.
+        # Without VNNI the CPU adds pairs of products in 16 bits, which 8-bit weights overflow.
         features = torch.cpu.get_capabilities()
         limit = 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
-        self.scales = weight.abs().amax(dim=1).clamp(min=1e-12) / limit
-        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.scales = weight.abs().amax(dim=1).clamp(min=1e-12) / limit  # (outputs,)
+        rounded = (weight / self.scales[:, None]).round().to(torch.int8)
+        self.packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         self.zero_points = torch.zeros(len(weight), dtype=torch.long)
-        self.bias = bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self.smoothing is not None:
             inputs = inputs * self.smoothing
-        step = (
-            torch.maximum(inputs.amax(dim=1, keepdim=True), -inputs.amin(dim=1, keepdim=True)).clamp_(min=1e-12) / 127
-        )
-        products = self._product((inputs * step.reciprocal()).add_(128.5).to(torch.uint8))
+        highest = inputs.amax(dim=1, keepdim=True)  # (tokens, 1)
+        lowest = inputs.amin(dim=1, keepdim=True)
+        step = torch.maximum(highest, -lowest).clamp_(min=1e-12) / 127
+        rounded = (inputs * step.reciprocal()).add_(self.ZERO + 0.5).to(torch.uint8)
+        products = torch.ops.onednn.qlinear_pointwise(
+            rounded, 1.0, self.ZERO, self.packed, self.scales, self.zero_points,
+            None, 1.0, 0, torch.float32, "none", [], "",
+        )  # fmt: skip
         return torch.addcmul(self.bias, products, step, out=products)
-
-    def _product(self, rounded: Tensor) -> Tensor:
-        """Of inputs rounded to 0..255, where 128 stands for zero."""
-        products: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, 1.0, 128, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return products
 
 
 class _Product(nn.Module):
-    """A linear layer that multiplies in another precision, and leaves the rest of its model in fp32."""
+    """A linear layer that multiplies in another precision, and leaves its model's rest in fp32."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
-        self.dtype, self.weight = dtype, None  # T5 asks a layer for its weight's type
-        self.product = product(
-            weight.detach().to(dtype).contiguous(), None if bias is None else bias.detach().to(dtype)
-        )
+        self.dtype = dtype
+        self.weight = None  # T5 looks for this name
+        weight = weight.detach().to(dtype).contiguous()
+        self.product = product(weight, None if bias is None else bias.detach().to(dtype))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.product(inputs.to(self.dtype)).float()
 
 
 def multiply_in(model: nn.Module, dtype: torch.dtype) -> None:
-    """Gives a model of our own the fastest products in this precision."""
+    """Gives a helper model the fastest products in this precision."""
     for place, part in list(model.named_modules()):
-        if isinstance(part, Conv1D | nn.Linear):
-            weight = part.weight if isinstance(part, nn.Linear) else part.weight.T
-            # GPT-2's logits lie near -100, where bf16 is coarse. Centring them changes no probability.
-            centred = weight - weight.mean(dim=0) if place == "lm_head" else weight
-            model.set_submodule(place, _Product(centred, part.bias, dtype))
+        if not isinstance(part, Conv1D | nn.Linear):
+            continue
+        # GPT-2's Conv1D is a linear layer with its weight transposed.
+        weight = part.weight if isinstance(part, nn.Linear) else part.weight.T
+        if place == "lm_head":
+            # GPT-2's logits lie near -100, where bf16 is coarse. Centring changes no probability.
+            weight = weight - weight.mean(dim=0)
+        model.set_submodule(place, _Product(weight, part.bias, dtype))

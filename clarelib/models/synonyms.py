@@ -2,8 +2,9 @@
 
 import csv
 import os
+import re
 from collections.abc import Sequence
-from importlib.resources import files
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,50 +14,69 @@ from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import file_digest
 from clarelib.files.downloads import COUNTER_FITTING
 
-MAX_NEIGHBOURS, LEAST_COSINE = 50, 0.5
-DEMO_TABLE = Path(str(files("clarelib") / "resources" / "demo_synonyms.tsv"))
+MAX_NEIGHBOURS = 50
+LEAST_COSINE = 0.5
+DEMO_TABLE = Path(__file__).parents[1] / "resources" / "demo_synonyms.tsv"
 LOCAL_TABLE = "counter_fitted/neighbours_wide.tsv.gz"
+# A quote is a word like any other here, and so is "null".
+_read = partial(pd.read_csv, quoting=csv.QUOTE_NONE, keep_default_na=False)
+
+
+class NeighbourTable:
+    """A .tsv file with the columns word and neighbours."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
+        table = _read(path, sep="\t", dtype=str)
+        self.table = dict(zip(table["word"], table["neighbours"].str.split(), strict=True))
+
+    def neighbours(self, words: Sequence[str]) -> list[list[str]]:
+        return [self.table.get(word, [])[:MAX_NEIGHBOURS] for word in words]
+
+
+class WordVectors:
+    """A file in which each line is a word and its vector."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
+        first_line = " ".join(_read(path, sep=r"\s+", header=None, nrows=1, dtype=str).iloc[0])
+        # word2vec and fastText begin with the number of words and the size of a vector.
+        has_header = bool(re.fullmatch(r"\d+ \d+", first_line))
+        lines = _read(path, sep=r"\s+", header=None, skiprows=int(has_header), dtype={0: str})
+        self.words = lines.iloc[:, 0].tolist()
+        self.row_of = {word: row for row, word in enumerate(self.words)}
+        vectors = lines.iloc[:, 1:].to_numpy(np.float32)  # (words, size)
+        self.vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def neighbours(self, words: Sequence[str]) -> list[list[str]]:
+        return [self._nearest(self.row_of[word]) if word in self.row_of else [] for word in words]
+
+    def _nearest(self, own_row: int) -> list[str]:
+        cosines = self.vectors @ self.vectors[own_row]
+        close = np.flatnonzero(cosines >= LEAST_COSINE)
+        nearest_first = close[np.argsort(-cosines[close], kind="stable")]
+        return [self.words[row] for row in nearest_first if row != own_row][:MAX_NEIGHBOURS]
 
 
 def _find(name: str) -> Path:
+    if name == "demo":
+        return DEMO_TABLE
     if name != "auto":
-        return DEMO_TABLE if name == "demo" else Path(name).expanduser()
-    if (folder := os.environ.get("CLARE_DATA")) and (table := Path(folder) / LOCAL_TABLE).is_file():
-        return table
+        return Path(name).expanduser()
+    folder = os.environ.get("CLARE_DATA")
+    if folder and (Path(folder) / LOCAL_TABLE).is_file():
+        return Path(folder) / LOCAL_TABLE
     advice = (
-        "TextFooler needs these vectors: download and unzip them elsewhere, and give the .txt file as `synonyms` "
-        f"(--synonyms), or put a table of neighbours at $CLARE_DATA/{LOCAL_TABLE}"
+        "TextFooler needs these vectors: download and unzip them elsewhere, and give the .txt file "
+        f"as `synonyms` (--synonyms), or put a table of neighbours at $CLARE_DATA/{LOCAL_TABLE}"
     )
-    return COUNTER_FITTING.fetch("word_vectors/counter-fitted-vectors.txt.zip", advice, unzip=True)
+    return COUNTER_FITTING.fetch_zipped("word_vectors/counter-fitted-vectors.txt.zip", advice)
 
 
-class Synonyms:
-    """A `.tsv` file has the columns word and neighbours. In any other, a line is a word and its vector."""
-
-    def __init__(self, name: str) -> None:
-        path = _find(name)
-        self.table: dict[str, list[str]] = {}
-        self.rows: dict[str, int] = {}
-        try:
-            self.name = f"{path.name}#{file_digest(path)}"
-            if ".tsv" in path.suffixes:
-                table = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False, dtype=str)
-                self.table = dict(zip(table["word"], table["neighbours"].str.split(), strict=True))
-            else:
-                vectors = pd.read_csv(
-                    path, sep=r"\s+", header=None, quoting=csv.QUOTE_NONE, keep_default_na=False, dtype={0: str}
-                )
-                self.words = vectors.iloc[:, 0].tolist()
-                self.rows = {word: row for row, word in enumerate(self.words)}
-                self.vectors = vectors.iloc[:, 1:].to_numpy(np.float32, copy=True)
-                self.vectors /= np.linalg.norm(self.vectors, axis=1, keepdims=True)
-        except (OSError, ValueError, KeyError) as error:
-            raise ClareError(f"cannot read synonyms from {path} ({one_line(error)})") from error
-
-    def neighbours(self, words: Sequence[str]) -> list[list[str]]:
-        return [(self._nearest(w) if w in self.rows else self.table.get(w, []))[:MAX_NEIGHBOURS] for w in words]
-
-    def _nearest(self, word: str) -> list[str]:
-        cosines = self.vectors @ self.vectors[self.rows[word]]
-        close = np.flatnonzero(cosines >= LEAST_COSINE)
-        return [self.words[row] for row in close[np.argsort(-cosines[close], kind="stable")] if row != self.rows[word]]
+def load_synonyms(name: str) -> NeighbourTable | WordVectors:
+    path = _find(name)
+    kind = NeighbourTable if ".tsv" in path.suffixes else WordVectors
+    try:
+        return kind(f"{path.name}#{file_digest(path)}", path)
+    except (OSError, ValueError, KeyError) as error:
+        raise ClareError(f"cannot read synonyms from {path} ({one_line(error)})") from error

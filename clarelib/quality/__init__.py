@@ -1,1 +1,1 @@
-"""The five metrics, their intervals, and verdicts on claims: for any run."""
+"""The paper's five metrics and their intervals, for any run."""

@@ -1,14 +1,10 @@
-"""Grammar errors, counted by LanguageTool on a local server that is started once and always stopped."""
+"""Grammar errors, counted by LanguageTool on a local server that starts once and always stops."""
 
 import os
 import shutil
-import socket
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,38 +13,13 @@ from clarelib.errors import ClareError, one_line
 if TYPE_CHECKING:
     from language_tool_python import LanguageTool
 
-START_SECONDS = 120
-
-
-def jar_folder() -> Path:
-    """Where `make languagetool` puts the server."""
-    return Path(os.environ.get("CLARE_LANGUAGETOOL") or Path(sys.prefix) / "languagetool")
-
-
-@contextmanager
-def _server(jars: Path) -> Iterator[str]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = ["java", "-Xmx1500m", "-cp", str(jars / "*"), "org.languagetool.server.HTTPServer", "--port", str(port)]
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        try:
-            deadline = time.monotonic() + START_SECONDS
-            while True:
-                with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise ClareError(f"the LanguageTool server did not start: {log.read()[-200:]}")
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
+VERSION = "6.8"
+# Where `make languagetool` puts the server, for a machine that cannot reach its download.
+OWN_FOLDER = Path(sys.prefix) / "languagetool"
 
 
 class Grammar(ExitStack):
-    """Use it in a `with` block. The server starts at the first text; if it cannot, `failure` says why."""
+    """Use it in a `with` block. If the server cannot start, `failure` says why."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,16 +27,16 @@ class Grammar(ExitStack):
         self._tool: LanguageTool | None = None
 
     def _start(self) -> "LanguageTool":
-        import language_tool_python
+        from language_tool_python import LanguageTool
 
         if not shutil.which("java"):
             raise ClareError("Java is not installed; LanguageTool needs version 17 or later")
-        if any(jar_folder().glob("languagetool-server*.jar")):
-            address = self.enter_context(_server(jar_folder()))
-            return language_tool_python.LanguageTool("en-US", remote_server=address)
-        return self.enter_context(language_tool_python.LanguageTool("en-US"))
+        if (OWN_FOLDER / f"LanguageTool-{VERSION}").is_dir():
+            os.environ.setdefault("LTP_PATH", str(OWN_FOLDER))
+        return self.enter_context(LanguageTool("en-US", language_tool_download_version=VERSION))
 
     def errors(self, texts: Sequence[str]) -> list[int] | None:
+        """How many each text has, or None if they cannot be counted."""
         if self.failure:
             return None
         try:

@@ -5,35 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from clarelib.files.digest import digest
 from clarelib.results import Json
 
 PAPER_METRICS = ("A-rate", "Mod", "PPL", "GErr", "Sim")
 # The fields of a result that a measured row holds unchanged.
 KEPT_FIELDS = ("index", "status", "reason", "stop", "attacked", "label", "predicted", "queries")
-
-
-def row_hash(text: str, text_pair: str | None) -> str:
-    return digest([text, text_pair or None])
+# What is measured of a success.
+MEASURED = ("loss", "gerr", "cosine", "valid")
 
 
 def scores(measured: Sequence[Json]) -> pd.DataFrame:
-    """One line for each attacked row. The columns of quality are blank for a failure."""
+    """A line for each attacked row. The columns of quality are blank for a row that held."""
     attacked = [row for row in measured if row["status"] in ("success", "failed")]
-    columns = [*KEPT_FIELDS, "words", "modified", "edits", "loss", "gerr", "cosine", "valid"]
+    columns = [*KEPT_FIELDS, "words", "modified", "edits", *MEASURED]
     rows = pd.DataFrame(attacked, columns=columns).set_index("index")
-    broken, cosine = rows.status == "success", rows.cosine.astype(float)
-    return pd.DataFrame(
-        {
-            "A-rate": 100.0 * broken,
-            "Mod": (100 * rows.modified / rows.words).where(broken),
-            "PPL": rows.loss,
-            "GErr": rows.gerr,
-            "Sim": 1 - np.arccos(cosine.clip(-1, 1)),
-            "Cosine": cosine,
-            "Queries": rows.queries,
-            "Edits": rows.edits.map(len).where(broken),
-            "Valid A-rate": 100.0 * rows.valid.eq(True),
-            "Accepted": (100.0 * rows.valid.eq(True)).where(broken),
-        }
-    ).astype(float)
+    is_broken = rows.status == "success"
+    is_valid = rows.valid.eq(True)
+    cosine = rows.cosine.astype(float)
+    metrics = {
+        "A-rate": 100.0 * is_broken,
+        "Mod": (100 * rows.modified / rows.words).where(is_broken),
+        "PPL": rows.loss,  # its exponential is taken after the mean
+        "GErr": rows.gerr,
+        "Sim": 1 - np.arccos(cosine.clip(-1, 1)),
+        "Cosine": cosine,
+        "Queries": rows.queries,
+        "Edits": rows.edits.map(len).where(is_broken),
+        "Valid A-rate": 100.0 * is_valid,
+        "Accepted": (100.0 * is_valid).where(is_broken),
+    }
+    return pd.DataFrame(metrics).astype(float)

@@ -3,105 +3,160 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
 import jinja2
 
+from clarelib.files.manifests import manifest_path
 from clarelib.files.outputs import check_output, write_output
-from clarelib.files.records import manifest_path, read_run
+from clarelib.files.records import read_run
 from clarelib.models import INVALID_FROM
 from clarelib.quality.intervals import wilson
-from clarelib.report.export import judge_successes, mark_key
-from clarelib.results import Json, Result
+from clarelib.report.export import judge_successes
+from clarelib.report.marks import mark_key
+from clarelib.results import Json, Result, Results
 
+RESOURCES = Path(__file__).parents[1] / "resources"
 TOP_WORDS = 10
-MAX_ROWS, MAX_CHARACTERS = 20_000, 10_000  # in the page, so that a browser can open it; its figures count every row
+EDIT_STEPS = (1, 2, 3, 5, 10, 20)
+QUERY_STEPS = (10, 30, 100, 300, 1000, 3000, 10_000)
+# The page lists no more than this, so that a browser can open it. Its figures count every row.
+MAX_ROWS = 20_000
+MAX_CHARACTERS = 10_000
+
+Doubts = dict[int, float]  # the judge's, by the row's number
+Tile = tuple[str, str]  # a figure, and a remark under it
 
 
 def render(folder: Path, template: str, **values: object) -> str:
-    loader = jinja2.FileSystemLoader(folder)
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = environment.get_template(template).render(values)
     # A refused row may hold half of a surrogate pair, which UTF-8 cannot store.
-    return environment.get_template(template).render(values).encode(errors="replace").decode()
-
-
-def _share(hits: int, total: int) -> tuple[str, str]:
-    rate = wilson(hits, total)
-    return f"{rate.value:.1f}%", f"{hits:,} of {total:,}; likely {rate.low:.0f}% to {rate.high:.0f}%"
-
-
-def _within(costs: Sequence[int], steps: Sequence[int], attacked: int) -> list[tuple[int, float]]:
-    """The percentage of the attacked rows that were broken at each cost or less."""
-    ordered = sorted(costs)
-    shown = [step for step in steps if ordered[0] <= step < ordered[-1]] + ordered[-1:]
-    return [(step, 100 * bisect_right(ordered, step) / attacked) for step in shown]
-
-
-def _damaging_words(successes: Sequence[Result]) -> list[tuple[tuple[str, str], ...]]:
-    written, removed = defaultdict[str, float](float), defaultdict[str, float](float)
-    for result in successes:
-        for edit in result.edits:
-            written[edit.new.strip().lower()] += 1 / len(result.edits)
-            if edit.kind != "insert":
-                removed[result.original[edit.start : edit.end].lower()] += 1 / len(result.edits)
-    ranked = (sorted(words.items(), key=lambda item: (-item[1], item[0]))[:TOP_WORDS] for words in (written, removed))
-    return list(zip_longest(*([(word, f"{damage:.1f}") for word, damage in top] for top in ranked), fillvalue=("", "")))
-
-
-def _row(result: Result, doubt: float | None) -> Json:
-    row = {name: getattr(result, name) for name in ("index", "outcome", "reason", "label", "predicted", "queries")}
-    row["pieces"] = [(style, piece[:MAX_CHARACTERS] if not result.edits else piece) for style, piece in result.pieces()]
-    if result.edits:
-        verdict = "" if doubt is None else "doubted" if doubt >= INVALID_FROM else "passed"
-        row |= {"key": mark_key(result), "edits": len(result.edits), "judge": verdict, "final": result.final}
-    return row
+    return page.encode(errors="replace").decode()
 
 
 def write_report(records: Path, out: Path, judged: bool = True) -> None:
-    inputs = records, manifest_path(records)
+    inputs = [records, manifest_path(records)]
     check_output(out, inputs)
     manifest, results = read_run(records)
-    counts = Counter(result.outcome for result in results)
-    attacked = [result for result in results if result.status in ("success", "failed")]
-    successes = [result for result in attacked if result.edits]
-    labelled = Counter(result.outcome for result in results if result.labelled and result.predicted is not None)
     doubts, judge = judge_successes(manifest, results) if judged else ({}, "")
-    tiles = {}
-    if total := labelled.total():
-        tiles["Clean accuracy"] = _share(total - labelled["already wrong"], total)
-        tiles["Accuracy under attack"] = _share(labelled["held"], total)
-        if unsure := labelled["inconclusive"]:
-            least, most = labelled["held"] / total, (labelled["held"] + unsure) / total
-            tiles["Accuracy under attack"] = f"{100 * least:.1f}–{most:.1%}", f"inconclusive: {unsure:,} of {total:,}"
-    if attacked:
-        tiles["A-rate"] = _share(len(successes), len(attacked))
-    if doubts:
-        tiles["Valid A-rate"] = _share(sum(doubt < INVALID_FROM for doubt in doubts.values()), len(attacked))
-
-    def implausibility(result: Result) -> tuple[bool, bool, int, float]:
-        doubt = doubts.get(result.index, 0)
-        return not result.edits, doubt >= INVALID_FROM, len(result.edits), doubt or -len(result.original)
-
-    by_label = Counter(result.label for result in attacked)
-    flips = Counter((result.label, result.predicted) for result in successes).most_common()
-    costs = {
-        "edits": ([len(result.edits) for result in successes], (1, 2, 3, 5, 10, 20)),
-        "queries": ([result.queries for result in successes], (10, 30, 100, 300, 1000, 3000, 10_000)),
-    }
+    attacked = [result for result in results if result.status in ("success", "failed")]
+    successes = results.successes
+    listed = sorted(results, key=partial(_listing_order, doubts))[:MAX_ROWS]
+    last_index = max((result.index for result in results), default=-1)
     page = render(
-        Path(__file__).parents[1] / "resources",
+        RESOURCES,
         "report.html",
         identity=manifest["identity"],
         name=records.stem,
-        planned=manifest.get("rows", 1 + max((result.index for result in results), default=-1)),
-        counts=counts,
+        planned=manifest.get("rows", last_index + 1),
+        counts=Counter(result.outcome for result in results),
         attacked=len(attacked),
         judge=judge,
-        tiles=tiles,
-        costs={name: _within(*cost, len(attacked)) for name, cost in costs.items() if successes},
-        flips=[(label, predicted, n, f"{n / by_label[label]:.0%}") for (label, predicted), n in flips],
+        tiles=_tiles(results, len(attacked), doubts),
+        costs=_costs(successes, len(attacked)),
+        flips=_flips(successes, attacked),
         words=_damaging_words(successes),
-        rows=[_row(result, doubts.get(result.index)) for result in sorted(results, key=implausibility)[:MAX_ROWS]],
+        rows=[_row(result, doubts.get(result.index)) for result in listed],
     )
     write_output(out, page.encode(), inputs)
+
+
+def _listing_order(doubts: Doubts, result: Result) -> tuple[bool, bool, int, float]:
+    """Successes come first: those that the judge passed, and of those the least edited."""
+    doubt = doubts.get(result.index, 0)
+    return (
+        not result.edits,
+        doubt >= INVALID_FROM,
+        len(result.edits),
+        doubt or -len(result.original),
+    )
+
+
+def _share(hits: int, total: int) -> Tile:
+    rate = wilson(hits, total)
+    return (
+        f"{rate.value:.1f}%",
+        f"{hits:,} of {total:,}; likely {rate.low:.0f}% to {rate.high:.0f}%",
+    )
+
+
+def _tiles(results: Results, attacked: int, doubts: Doubts) -> dict[str, Tile]:
+    tiles = {}
+    asked = [result for result in results if result.labelled and result.predicted is not None]
+    if asked:
+        counts = Counter(result.outcome for result in asked)
+        tiles["Clean accuracy"] = _share(len(asked) - counts["already wrong"], len(asked))
+        tiles["Accuracy under attack"] = _share(counts["held"], len(asked))
+        if counts["inconclusive"]:
+            least = 100 * counts["held"] / len(asked)
+            most = 100 * (counts["held"] + counts["inconclusive"]) / len(asked)
+            remark = f"inconclusive: {counts['inconclusive']:,} of {len(asked):,}"
+            tiles["Accuracy under attack"] = f"{least:.1f}–{most:.1f}%", remark
+    if attacked:
+        tiles["A-rate"] = _share(len(results.successes), attacked)
+    if doubts:
+        passed = sum(doubt < INVALID_FROM for doubt in doubts.values())
+        tiles["Valid A-rate"] = _share(passed, attacked)
+    return tiles
+
+
+def _costs(successes: Results, attacked: int) -> dict[str, list[tuple[int, float]]]:
+    if not successes:
+        return {}
+    return {
+        "edits": _broken_within([len(one.edits) for one in successes], EDIT_STEPS, attacked),
+        "queries": _broken_within([one.queries for one in successes], QUERY_STEPS, attacked),
+    }
+
+
+def _broken_within(
+    costs: list[int], steps: Sequence[int], attacked: int
+) -> list[tuple[int, float]]:
+    """The percentage of the attacked rows that were broken at each cost or less."""
+    costs = sorted(costs)
+    shown = [step for step in steps if costs[0] <= step < costs[-1]] + [costs[-1]]
+    return [(step, 100 * bisect_right(costs, step) / attacked) for step in shown]
+
+
+def _flips(successes: Results, attacked: Sequence[Result]) -> list[tuple[object, object, int, str]]:
+    with_label = Counter(result.label for result in attacked)
+    flips = Counter((result.label, result.predicted) for result in successes)
+    return [
+        (label, predicted, count, f"{count / with_label[label]:.0%}")
+        for (label, predicted), count in flips.most_common()
+    ]
+
+
+def _damaging_words(successes: Results) -> list[tuple[tuple[str, str], ...]]:
+    """The words written and those removed, side by side. A row counts 1, shared among its edits."""
+    written: dict[str, float] = defaultdict(float)
+    removed: dict[str, float] = defaultdict(float)
+    for result in successes:
+        for edit in result.edits:
+            written[edit.word] += 1 / len(result.edits)
+            if edit.kind != "insert":
+                removed[result.original[edit.start : edit.end].lower()] += 1 / len(result.edits)
+    return list(zip_longest(_top(written), _top(removed), fillvalue=("", "")))
+
+
+def _top(damage: dict[str, float]) -> list[tuple[str, str]]:
+    ranked = sorted(damage, key=lambda word: (-damage[word], word))
+    return [(word, f"{damage[word]:.1f}") for word in ranked[:TOP_WORDS]]
+
+
+def _row(result: Result, doubt: float | None) -> Json:
+    """What the page's script knows of a row."""
+    names = ("index", "outcome", "reason", "label", "predicted", "queries")
+    row = {name: getattr(result, name) for name in names}
+    row["pieces"] = [(style, piece[:MAX_CHARACTERS]) for style, piece in result._pieces_of_both()]
+    if result.edits:
+        row["key"] = mark_key(result)
+        row["edits"] = len(result.edits)
+        row["final"] = result.final
+        row["judge"] = "" if doubt is None else "doubted" if doubt >= INVALID_FROM else "passed"
+    return row

@@ -1,44 +1,70 @@
 """A run's successes, tried on another victim with no search."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from clarelib.engine import Engine
-from clarelib.engine.resume import check_same_victim
+from clarelib.engine.run import Engines, check_same_victim
+from clarelib.errors import ClareError
 from clarelib.files.digest import digest
-from clarelib.files.records import Recorder
+from clarelib.files.outputs import check_output
+from clarelib.files.records import Recorder, read_run
 from clarelib.files.rows import Row, match_labels, target_number
-from clarelib.requests import predicted
-from clarelib.results import ALREADY_WRONG, STOPS, Json, Result, Results
+from clarelib.report.marks import accepted_successes
+from clarelib.requests import NO_CLASS, Probabilities, predicted
+from clarelib.results import Label, Result, Results, Stop, on_evidence
 from clarelib.search.goal import Goal
 from clarelib.settings import Settings
 
 
-def retest(manifest: Json, successes: Sequence[Result], engine: Engine, out: Path) -> Results:
-    """Each keeps its row's index. It is broken if the same edits still work, and has held if they do not."""
-    rows = [Row(one.index, one.text, one.text_pair) for one in successes]
-    checked = engine.check(rows, Settings(truncate=True))
-    victim = {"victim": engine.victim.name, "victim_fingerprint": engine.victim.fingerprint}
-    identity = {"method": "retest", **victim, "successes": digest([[one.index, one.final] for one in successes])}
-    classes, places = checked.labels, [f"row {row.number}" for row in rows]
+def retest(engines: Engines, records: Path, out: Path, accepted: Path | None) -> Results:
+    """Each success keeps its row's number. It is broken if its edits still work, or else held."""
+    check_output(out, [records])
+    manifest, run = read_run(records)
+    successes = accepted_successes(run, accepted)
+    if not successes:
+        raise ClareError(
+            f"{records} has no {'accepted ' if accepted else ''}successes to try again"
+        )
+
+    # The successes may all have one label. A row of each shows whether the victim gives another.
+    one_of_each = {one.label: one for one in run if one.status in ("success", "failed")}
+    settings = Settings(truncate=True, language=manifest["identity"].get("language", "en"))
+    checked = engines.check(map(_row, [*one_of_each.values(), *successes]), settings)
+    classes = checked.classes
+    places = [f"row {one.index}" for one in successes]
     golds = match_labels([one.label for one in successes], classes, places)
-    target = target_number(manifest["identity"].get("target_label"), classes)
+    wanted = target_number(manifest["identity"].get("target_label"), classes)
+
+    identity = {
+        "method": "retest",
+        **engines.victim_identity(),
+        "successes": digest([[one.index, one.final] for one in successes]),
+    }
     with Recorder(out, identity) as recorder:
-        check_same_victim(recorder, engine, checked)
-        recorder.begin(len(rows), engine.hardware(), checked.by_digest)
+        check_same_victim(recorder, engines, checked)
+        recorder.begin(len(successes), engines.hardware(), checked.answers)
         done = {result.index for result in recorder.results}
-        left = [
-            (row, one, gold) for row, one, gold in zip(rows, successes, golds, strict=True) if one.index not in done
-        ]
-        clean = engine.ask("confirm", [row.victim_input for row, _, _ in left])
-        edited = engine.ask("confirm", [one.final for _, one, _ in left])
-        for (_, one, gold), before, after in zip(left, clean, edited, strict=True):
-            result = replace(one, label=classes[gold], predicted=classes[predicted(after)], queries=2)
-            unedited = replace(result, adversarial=None, edits=[], predicted=classes[predicted(before)])
-            if predicted(before) != gold:
-                result = replace(unedited, status="skipped", reason=ALREADY_WRONG)
-            elif not Goal(gold, target).reached(after):
-                result = replace(unedited, status="failed", reason=STOPS["held"])
-            recorder.append(result)
-    return recorder.results
+        left = [pair for pair in zip(successes, golds, strict=True) if pair[0].index not in done]
+        clean = engines.predict([_row(one).victim_input for one, _ in left])
+        edited = engines.predict([one.final for one, _ in left])
+        for (one, gold), before, after in zip(left, clean, edited, strict=True):
+            recorder.append(_retested(one, Goal(gold, wanted), before, after, classes))
+    return on_evidence(recorder.results, recorder.manifest["answers"].values())
+
+
+def _row(result: Result) -> Row:
+    return Row(result.index, result.text, result.text_pair)
+
+
+def _retested(
+    success: Result, goal: Goal, before: Probabilities, after: Probabilities, classes: list[Label]
+) -> Result:
+    unreadable = [predicted(before), predicted(after)].count(NO_CLASS)
+    result = replace(success, label=classes[goal.gold], queries=2, unreadable=unreadable)
+    if unreadable:
+        why = "the victim's answer names no class"
+        return replace(result, stop=Stop.REFUSED, refusal=why, edits=[], predicted=None)
+    if predicted(before) == goal.gold and goal.reached(after):
+        return replace(result, predicted=classes[predicted(after)])
+    stop = Stop.HELD if predicted(before) == goal.gold else Stop.SKIPPED
+    return replace(result, stop=stop, edits=[], predicted=classes[predicted(before)])

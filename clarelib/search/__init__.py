@@ -1,28 +1,51 @@
-"""The methods. Each is a generator that attacks one row, and knows no torch, device or batch."""
+"""The methods, and the parts that your own search is made of.
+
+A search is a generator function that attacks one row. It is given a `Target`, asks it questions
+with `yield from`, and returns the edits that break the row, or None. It knows no torch, device or
+batch. `clare` holds the steps of the paper's method, and `baselines` those of the others.
+
+Example:
+    >>> from clarelib.search import clare
+    >>> def first_flip(target):
+    ...     for mask in clare.masks(target):
+    ...         [edits] = yield from clare.candidates(target, [mask])
+    ...         answers = yield from target.classify_each(edits)
+    ...         for edit, answer in zip(edits, answers):
+    ...             if target.flips(answer):
+    ...                 return [edit]
+    >>> clarelib.attack("A good film.", victim, method=first_flip).outcome
+    'broken'
+"""
 
 import inspect
 from collections.abc import Callable
 from typing import NamedTuple
 
-from clarelib.errors import ClareError
-from clarelib.requests import Steps
-from clarelib.search import baselines, clare, frugal, labels, released
-from clarelib.search.target import Target
-from clarelib.text import Edit
+from clarelib.errors import ClareError, check_names
+from clarelib.search import baselines, clare, drafts, frugal, labels, released
+from clarelib.search.actions import Action, Mask
+from clarelib.search.target import Outcome, Target
 
-Search = Callable[[Target], Steps[list[Edit] | None]]
+__all__ = ["METHODS", "Action", "Mask", "Method", "Search", "Target", "baselines", "clare"]
+
+Search = Callable[[Target], Outcome]
 
 
 class Method(NamedTuple):
+    """A search, and what it needs."""
+
     search: Search
-    models: tuple[str, ...] | None = None  # besides the victim and the similarity encoder; None if it may need any
-    drafts: bool = False  # whether it can run on draft scores
+    # The helper models that it uses besides the similarity encoder. None if it may use any.
+    models: tuple[str, ...] | None = None
+    # The same search on draft scores, if it has one.
+    drafted: Search | None = None
+    # Whether it reads the victim's probabilities, and not only its label.
     needs_scores: bool = True
 
 
 METHODS = {
-    "clare": Method(clare.search, ("infiller",), drafts=True),
-    "clare-released": Method(released.search, ("infiller",), drafts=True),
+    "clare": Method(clare.search, ("infiller",), drafted=drafts.search),
+    "clare-released": Method(released.search, ("infiller",), drafted=drafts.released_search),
     "textfooler": Method(baselines.textfooler, ("synonyms",)),
     "textfooler-lm": Method(baselines.textfooler_lm, ("synonyms", "language_model")),
     "bert-attack": Method(baselines.bert_attack, ("substituter",)),
@@ -31,10 +54,15 @@ METHODS = {
 }
 
 
-def find_method(method: str | Search) -> tuple[str, Method]:
-    """A method by its name, or a user's own search under its qualified name."""
-    if isinstance(method, str) and method in METHODS:
-        return method, METHODS[method]
+def method_name(method: str | Search) -> str:
+    """What records call it. For a user's own search, that is its module and its name."""
+    return method if isinstance(method, str) else f"{method.__module__}:{method.__qualname__}"
+
+
+def find_method(method: str | Search) -> Method:
+    if isinstance(method, str):
+        check_names([method], METHODS, "method")
+        return METHODS[method]
     if inspect.isgeneratorfunction(method) and hasattr(method, "__qualname__"):
-        return f"{method.__module__}:{method.__qualname__}", Method(method, drafts=True, needs_scores=False)
-    raise ClareError(f"unknown method {method!r}; choose from {', '.join(METHODS)}, or give a generator function")
+        return Method(method, drafted=method, needs_scores=False)
+    raise ClareError(f"{method!r} is no search: name a method, or give a generator function")

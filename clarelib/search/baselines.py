@@ -1,101 +1,147 @@
-"""TextFooler, TextFooler+LM and BERT-Attack: rank the words, then replace them one by one."""
+"""TextFooler, TextFooler+LM and BERT-Attack.
+
+All three rank the words by how much the victim needs them, and then replace them one by one. They
+differ in where the new words come from.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 
-from clarelib import english
+from clarelib.language.base import cased_like
 from clarelib.requests import Compare, Loss, Steps, Substitute, Synonyms
+from clarelib.results import Stop
 from clarelib.search.actions import Mask
-from clarelib.search.target import Target
+from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
 LANGUAGE_MODEL_KEEPS_ONE_IN = 5
 BERT_ATTACK_MAX_MODIFIED = 0.4
-TAGGING_CONTEXT = 4
+TAGGING_CONTEXT = 4  # words on each side, from which a synonym's part of speech is told
 
 Propose = Callable[[Target, Mask], Steps[list[Edit]]]
 
 
+def textfooler(target: Target) -> Outcome:
+    return _replace_greedily(target, synonyms)
+
+
+def textfooler_lm(target: Target) -> Outcome:
+    return _replace_greedily(target, fluent_synonyms)
+
+
+def bert_attack(target: Target) -> Outcome:
+    return _replace_greedily(target, bert_predictions, BERT_ATTACK_MAX_MODIFIED)
+
+
 def rank_words(target: Target) -> Steps[list[Mask]]:
-    """The replaceable words, by how much the victim changes its mind when each becomes the unknown token."""
-    text, clean = target.text, target.clean
-    positions = (i for i, word in enumerate(text.words) if target.may_replace(i) and not english.is_stop_word(word))
-    masks = [Mask.at(text, "replace", position) for position in positions]
-    answers = yield from target.classify([mask.filled(target.unknown_word)] for mask in masks)
-    return [mask for _, mask in sorted(zip((-target.goal.importance(clean, p) for p in answers), masks, strict=True))]
+    """The replaceable words, by how much the victim changes its mind when each is unknown."""
+    masks = [
+        Mask.at(target.text, "replace", position)
+        for position, word in enumerate(target.text.words)
+        if target.may_replace(position) and not target.language.is_stop_word(word)
+    ]
+    answers = yield from target.classify(
+        [mask.filled(target.victim.unknown_word)] for mask in masks
+    )
+    importance = {
+        mask: target.goal.importance(target.clean, answer)
+        for mask, answer in zip(masks, answers, strict=True)
+    }
+    return sorted(masks, key=lambda mask: -importance[mask])
 
 
-def _replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Steps[list[Edit] | None]:
-    """Takes the first proposal that flips the label, or else the most damaging, and goes on down the ranking."""
+def _replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Outcome:
+    """At each word, takes the first proposal that flips the label, or else the most damaging."""
     made: list[Edit] = []
     current = target.goal.distance(target.clean)
+    met_cap = False
+    had_candidates = False
     for mask in (yield from rank_words(target)):
-        if not target.within_cap([*made, mask.filled("")], max_modified):
+        # Any replacement counts alike, so the cap is tried before a word is looked for.
+        trial = [*made, mask.filled("")]
+        if target.over_cap(trial, max_modified):
+            met_cap = True
             continue
-        edits = [edit for edit in (yield from propose(target, mask)) if target.within_cap([*made, edit])]
-        answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
-        flipping = [edit for edit in edits if target.flips(answers[edit])]
-        damaging = sorted((target.goal.distance(p), edit) for edit, p in answers.items() if not target.flips(p))
-        best = yield from target.first_valid(made, flipping + [edit for p, edit in damaging if p < current])
+        if not target.go_together(trial):
+            continue
+
+        proposed = yield from propose(target, mask)
+        had_candidates |= bool(proposed)
+        edits = [edit for edit in proposed if target.go_together([*made, edit])]
+        answers = yield from target.classify_each(edits, made)
+        answer_to = dict(zip(edits, answers, strict=True))
+        flipping = [edit for edit in edits if target.flips(answer_to[edit])]
+        others = sorted(
+            (target.goal.distance(answer), edit)
+            for edit, answer in answer_to.items()
+            if not target.flips(answer)
+        )
+        damaging = [edit for distance, edit in others if distance < current]
+        best = yield from target.first_valid(made, flipping + damaging)
         if best is None:
             continue
+
         made.append(best)
-        current = target.goal.distance(answers[best])
+        current = target.goal.distance(answer_to[best])
         if best in flipping and (yield from target.confirm(made)):
             return made
-    return None
+    if met_cap:
+        return Stop.CAP
+    return None if had_candidates else Stop.NO_CANDIDATES
 
 
 def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit]:
     old = target.text.words[mask.position]
     left, right = mask.context(target.text.string)
-    cased = dict.fromkeys(english.cased_like(old, word) for word in words)
+    cased = dict.fromkeys(cased_like(old, word) for word in words)
     return mask.each_filled(target.writable(cased, left, old, right))
 
 
+def _part_of_speech(target: Target, position: int, word: str) -> str:
+    """Of `word`, if it stood at this position. TextFooler counts nouns and verbs as one."""
+    words = target.text.words
+    before = words[max(0, position - TAGGING_CONTEXT) : position]
+    after = words[position + 1 : position + 1 + TAGGING_CONTEXT]
+    # In lower case, since the tagger takes an unfamiliar capital for a name.
+    parsed = target.language.parse([*before, word.lower(), *after])
+    tag = parsed[len(before)].tag
+    return "NOUN" if tag == "VERB" else tag
+
+
 def synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
-    """Neighbours of the same part of speech, nouns and verbs counting as one; the most similar first."""
-    words, position = target.text.words, mask.position
-    before, after = words[max(0, position - TAGGING_CONTEXT) : position], words[position + 1 :][:TAGGING_CONTEXT]
-
-    def part_of_speech(word: str) -> str:
-        # In lower case, since the tagger takes an unfamiliar capital for a name.
-        tag = english.parse([*before, word.lower(), *after])[len(before)].tag
-        return "NOUN" if tag == "VERB" else tag
-
-    [neighbours] = yield from Synonyms([words[position].lower()])
-    wanted = part_of_speech(words[position])
-    edits = _replacements(target, mask, [word for word in neighbours if part_of_speech(word) == wanted])
+    """TextFooler's candidates: neighbours of the same part of speech, the most similar first."""
+    position = mask.position
+    old = target.text.words[position]
+    [neighbours] = yield from Synonyms([old.lower()])
+    wanted = _part_of_speech(target, position, old)
+    alike = [word for word in neighbours if _part_of_speech(target, position, word) == wanted]
+    edits = _replacements(target, mask, alike)
     # TextFooler does not filter a text that is shorter than its window.
-    [edits] = yield from target.similar([(position, edits)], filtered=len(words) >= target.settings.window)
+    if len(target.text) >= target.settings.window:
+        [edits] = yield from target.similar([(position, edits)])
     cosines = yield from Compare(target.windows(position, edits))
-    return [edit for _, edit in sorted(zip((-cosine for cosine in cosines), edits, strict=True))]
+    cosine_of = dict(zip(edits, cosines, strict=True))
+    return sorted(edits, key=lambda edit: (-cosine_of[edit], edit))
 
 
 def fluent_synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    """TextFooler+LM's: the fifth of those that a language model finds the most fluent."""
     edits = yield from synonyms(target, mask)
     if len(edits) < 2:
         return edits
     losses = yield from Loss([edited for _, edited in target.windows(mask.position, edits)])
-    best = sorted(zip(losses, edits, strict=True))[: math.ceil(len(edits) / LANGUAGE_MODEL_KEEPS_ONE_IN)]
-    return [edit for edit in edits if any(edit == kept for _, kept in best)]
+    ranked = sorted(zip(losses, edits, strict=True))
+    count = math.ceil(len(edits) / LANGUAGE_MODEL_KEEPS_ONE_IN)
+    kept = {edit for _, edit in ranked[:count]}
+    return [edit for edit in edits if edit in kept]
 
 
 def bert_predictions(target: Target, mask: Mask) -> Steps[list[Edit]]:
+    """BERT-Attack's: what BERT predicts at the word, which it is allowed to see."""
     left, right = mask.context(target.text.string)
-    [words] = yield from Substitute([(left, target.text.words[mask.position], right, target.settings.top_k)])
-    edits = _replacements(target, mask, [word for word in words if not english.is_stop_word(word)])
+    old = target.text.words[mask.position]
+    [words] = yield from Substitute([(left, old, right, target.settings.top_k)])
+    content_words = [word for word in words if not target.language.is_stop_word(word)]
+    edits = _replacements(target, mask, content_words)
     [edits] = yield from target.similar([(mask.position, edits)])
     return edits
-
-
-def textfooler(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, synonyms)
-
-
-def textfooler_lm(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, fluent_synonyms)
-
-
-def bert_attack(target: Target) -> Steps[list[Edit] | None]:
-    return _replace_greedily(target, bert_predictions, BERT_ATTACK_MAX_MODIFIED)

@@ -1,7 +1,8 @@
 """CLARE's actions, candidates and constraints, with a fraction of its queries.
 
-In each round, ask about the candidates that a surrogate rates highest, and make the best edit. The first round is long
-and maps the text. At the end, undo the edits that the flip does not need.
+A surrogate learns from the victim's answers which candidates do harm. In each round, the search
+asks about those that it rates highest, and makes the best edit. The first round is long, and maps
+the text. At the end, the edits that the flip does not need are taken back.
 """
 
 import math
@@ -9,122 +10,166 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clarelib import english
 from clarelib.requests import Embed, Steps
-from clarelib.search.actions import Mask, all_fill_ins
-from clarelib.search.clare import masks
+from clarelib.results import Stop
+from clarelib.search import clare
+from clarelib.search.actions import Option
 from clarelib.search.surrogate import Surrogate
-from clarelib.search.target import Target
+from clarelib.search.target import Outcome, Target
 from clarelib.text import KINDS, Edit
 
-# Shares are of the candidates that pass the filter, which is what Algorithm 1 would ask.
+# A round's queries are a share of the candidates that pass the filter, which is what Algorithm 1
+# would ask, kept between a least and a most.
 FIRST_SHARE, FIRST_LEAST, FIRST_MOST = 0.08, 16, 500
-RETRY_SHARE = 0.3  # a search that runs out of places below this starts again, with what it has learnt
 LATER_SHARE, LATER_LEAST, LATER_MOST = 0.025, 4, 16
-BUDGET_SHARE = 0.5  # the most of a query budget that the first round takes
+# A search that runs out of places on less than this share starts again, with what it has learnt.
+RETRY_SHARE = 0.3
+# The most of a query budget that the first round takes.
+BUDGET_SHARE = 0.5
+# How many candidates are asked about before the surrogate is consulted again.
 BATCH = 8
+# How many standard deviations a candidate gains for being unexplored.
 OPTIMISM = 1.5
-MAX_REJECTED_ROUNDS = 3  # in a row with no edit that can be made
+# The search ends after this many rounds in a row in which no edit could be made.
+MAX_REJECTED_ROUNDS = 3
 
 
-def _surrogate(target: Target, options: Sequence[tuple[Mask, Edit]]) -> Steps[Surrogate]:
-    words: dict[str, int] = {}
-    word_numbers = [words.setdefault(edit.new.strip().lower(), len(words)) for _, edit in options]
-    others = sorted(word for word in target.shared if word.isalnum() and not english.is_stop_word(word))
-    vectors, echoes = np.split(np.array((yield from Embed([*words, *others])), dtype=np.float32), [len(words)])
-    salience = np.einsum("wd,ed->we", vectors, echoes).max(axis=1, initial=0) ** 2
-    salience[[english.is_negation(word) for word in words]] = 1
+def search(target: Target) -> Outcome:
+    options = yield from clare.options(target, clare.masks(target))
+    if not options:
+        return None
+    surrogate = yield from make_surrogate(target, options)
+    state = _Search(target, options, surrogate)
+    rejected_rounds = 0
+    while rejected_rounds < MAX_REJECTED_ROUNDS:
+        last_edit = yield from state.ask_round()
+        if last_edit:
+            # The last edit made the flip, so only the others may be spare.
+            return (yield from target.shorten([*state.made, last_edit], spare=state.made[::-1]))
+        made_one = yield from state.make_best_edit()
+        rejected_rounds = 0 if made_one else rejected_rounds + 1
+        was_cheap = target.ledger.spent < RETRY_SHARE * state.expected_passing()
+        if state.made and not state.open.any() and was_cheap:
+            state.start_again()
+    return Stop.CAP if state.met_cap else None
+
+
+def make_surrogate(target: Target, options: Sequence[Option]) -> Steps[Surrogate]:
+    number_of: dict[str, int] = {}
+    word_numbers = [number_of.setdefault(edit.word, len(number_of)) for _, edit in options]
     mask_numbers = [len(KINDS) * mask.position + KINDS.index(mask.kind) for mask, _ in options]
+    words = list(number_of)
+    other_words = sorted(
+        word for word in target.shared if word.isalnum() and not target.language.is_stop_word(word)
+    )
+    embedded = np.array((yield from Embed(words + other_words)), dtype=np.float32)
+    vectors = embedded[: len(words)]  # (words, size)
+    other_vectors = embedded[len(words) :]  # (the other text's words, size)
+
+    # A word may do much if it echoes the other text of a pair, or if it negates.
+    echoes = np.einsum("wd,ed->we", vectors, other_vectors)
+    salience = echoes.max(axis=1, initial=0) ** 2
+    salience[[target.language.is_negation(word) for word in words]] = 1
     return Surrogate(mask_numbers, word_numbers, vectors, salience)
 
 
 class _Search:
-    def __init__(self, target: Target, options: Sequence[tuple[Mask, Edit]], surrogate: Surrogate) -> None:
-        self.target, self.surrogate = target, surrogate
-        self.masks, self.edits = [mask for mask, _ in options], [edit for _, edit in options]
+    """The state of one row's search. A candidate goes by its number in `options`."""
+
+    def __init__(self, target: Target, options: Sequence[Option], surrogate: Surrogate) -> None:
+        self.target = target
+        self.options = options
+        self.surrogate = surrogate
+        self.masks = [mask for mask, _ in options]
+        self.edits = [edit for _, edit in options]
         self.tie_break = np.array([target.rng.random() for _ in options])
-        self.passes: dict[int, bool] = {}
+        self.passes: dict[int, bool] = {}  # the filter's verdicts so far
+        self.met_cap = False
         self.start_again()
 
     def start_again(self) -> None:
-        self.open = np.array([self.passes.get(number, True) for number in range(len(self.edits))])
         self.made: list[Edit] = []
+        # Whether each candidate could still be added to those made.
+        self.open = np.array([self.passes.get(number, True) for number in range(len(self.edits))])
+        # The gold label's log-odds with the edits made, and with each candidate asked on top.
         self.odds = self.target.goal.log_odds(self.target.clean)
-        self.asked: dict[int, float] = {}  # the log-odds with each candidate added to the edits made
+        self.asked: dict[int, float] = {}
 
     def expected_passing(self) -> float:
+        """How many of all the candidates would pass the filter, going by those that it has seen."""
         return len(self.edits) * (sum(self.passes.values()) + 1) / (len(self.passes) + 1)
 
-    def quota(self, first: bool) -> float:
-        if not first:
-            return min(max(LATER_SHARE * self.expected_passing(), LATER_LEAST), LATER_MOST)
-        budget = self.target.settings.query_budget
-        return min(
-            max(FIRST_SHARE * self.expected_passing(), FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * (budget or math.inf)
-        )
+    def quota(self, is_first: bool) -> float:
+        """How many queries this round may take."""
+        passing = self.expected_passing()
+        if not is_first:
+            return min(max(LATER_SHARE * passing, LATER_LEAST), LATER_MOST)
+        budget = self.target.settings.query_budget or math.inf
+        return min(max(FIRST_SHARE * passing, FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * budget)
 
-    def next_batch(self, optimism: float, size: int) -> Steps[list[int]]:
-        """The most promising candidates, no mask or word twice. Only now are they checked for similarity."""
-        ledger, chosen = self.target.ledger, list[int]()
-        if ledger.budget is not None:
-            size = max(1, min(size, (ledger.budget - ledger.spent) // 3))
+    def has_unasked(self) -> bool:
+        return bool(self.open.sum() > self.open[list(self.asked)].sum())
+
+    def ask_round(self) -> Steps[Edit | None]:
+        """Asks until the quota is spent. It returns early with an edit that flips the label."""
+        is_first = not self.passes
+        asked_before = len(self.asked)
+        while self.has_unasked() and len(self.asked) - asked_before < self.quota(is_first):
+            # After an edit, the candidates that are known to be good are asked again first.
+            optimism = OPTIMISM if is_first or self.asked else 0
+            size = min(BATCH, math.ceil(self.quota(is_first) / 2))
+            batch = yield from self.filtered(self.most_promising(optimism, size))
+            answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
+            for number, answer in zip(batch, answers, strict=True):
+                self.asked[number] = self.target.goal.log_odds(answer)
+                if self.target.flips(answer):
+                    if (yield from self.target.succeeds([*self.made, self.edits[number]])):
+                        return self.edits[number]
+                    if self.target.settings.judges:
+                        # The surrogate must not chase what a judge turns away.
+                        self.open[number] = False
+                        self.asked[number] = self.odds
+                self.surrogate.observe(number, drop=self.odds - self.asked[number])
+        return None
+
+    def most_promising(self, optimism: float, size: int) -> list[int]:
+        """The candidates that the surrogate rates highest, with no mask and no word twice."""
+        # A budget is spent a part at a time, so that some is left to confirm a flip with.
+        size = max(1, int(min(size, self.target.ledger.left / 3)))
         ranking = np.lexsort((self.tie_break, -self.surrogate.upper_bound(optimism)))
+        chosen: list[int] = []
         for number in ranking[self.open[ranking]].tolist():
-            mask, edit = self.masks[number], self.edits[number]
-            if number in self.asked or any(self.masks[n] == mask or self.edits[n].new == edit.new for n in chosen):
+            mask, edit = self.options[number]
+            repeats = any(self.masks[n] == mask or self.edits[n].new == edit.new for n in chosen)
+            if number in self.asked or repeats:
                 continue
             if not self.target.within_cap([*self.made, edit]):
+                self.met_cap |= self.target.over_cap([*self.made, edit])
                 self.open[number] = False
                 continue
             chosen.append(number)
             if len(chosen) == size:
                 break
-        unchecked = [n for n in chosen if n not in self.passes]
-        kept = yield from self.target.similar([(self.masks[n].position, [self.edits[n]]) for n in unchecked])
-        self.passes.update(zip(unchecked, map(bool, kept), strict=True))
-        self.open[chosen] = [self.passes[n] for n in chosen]
-        return [n for n in chosen if self.passes[n]]
+        return chosen
 
-    def ask_round(self) -> Steps[Edit | None]:
-        """Returns early with an edit that flips the label."""
-        before, first = len(self.asked), not self.passes
-        while self.open.sum() > self.open[list(self.asked)].sum() and len(self.asked) - before < self.quota(first):
-            # After an edit, the best known candidates are asked again first.
-            optimism = 0 if not first and not self.asked else OPTIMISM
-            batch = yield from self.next_batch(optimism, min(BATCH, math.ceil(self.quota(first) / 2)))
-            answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
-            for number, probabilities in zip(batch, answers, strict=True):
-                self.asked[number] = self.target.goal.log_odds(probabilities)
-                if self.target.flips(probabilities):
-                    if (yield from self.target.holds([*self.made, self.edits[number]])):
-                        return self.edits[number]
-                    if self.target.settings.is_judged:
-                        # The surrogate must not chase what the judge rejects.
-                        self.open[number], self.asked[number] = False, self.odds
-                self.surrogate.observe(number, self.odds - self.asked[number])
-        return None
+    def filtered(self, chosen: list[int]) -> Steps[list[int]]:
+        """Those that pass the similarity filter, which sees a candidate only now."""
+        unchecked = [number for number in chosen if number not in self.passes]
+        verdicts = yield from self.target.each_similar([self.options[n] for n in unchecked])
+        self.passes.update(zip(unchecked, verdicts, strict=True))
+        self.open[chosen] = [self.passes[number] for number in chosen]
+        return [number for number in chosen if self.passes[number]]
 
     def make_best_edit(self) -> Steps[bool]:
-        """Even an edit that does not help is made: it may lead off a plateau, and is undone later if it did not."""
-        for odds, number in sorted((odds, n) for n, odds in self.asked.items() if self.open[n])[:BATCH]:
+        """Even an edit that does not help is made: it may lead off a plateau."""
+        ranked = sorted((odds, number) for number, odds in self.asked.items() if self.open[number])
+        for odds, number in ranked[:BATCH]:
             self.open[number] = False
             if (yield from self.target.keeps_label([*self.made, self.edits[number]])):
+                claimed = self.masks[number].claims
                 self.made.append(self.edits[number])
-                self.open &= [not mask.claims & self.masks[number].claims for mask in self.masks]
-                self.odds, self.asked = odds, {}
+                self.open &= [not mask.claims & claimed for mask in self.masks]
+                self.odds = odds
+                self.asked = {}
                 return True
         return False
-
-
-def search(target: Target) -> Steps[list[Edit] | None]:
-    if not (options := (yield from all_fill_ins(target, masks(target)))):
-        return None
-    state, rejections = _Search(target, options, (yield from _surrogate(target, options))), 0
-    while rejections < MAX_REJECTED_ROUNDS:
-        if last := (yield from state.ask_round()):
-            # The last edit made the flip, so it is needed.
-            return (yield from target.shorten([*state.made, last], state.made[::-1]))
-        rejections = 0 if (yield from state.make_best_edit()) else rejections + 1
-        if not state.open.any() and state.made and target.ledger.spent < RETRY_SHARE * state.expected_passing():
-            state.start_again()
-    return None

@@ -1,14 +1,16 @@
-"""What a row's attack is after. Searches ask it whether an answer is a success, and how near one it comes."""
+"""What a row's attack is after: whether an answer is a success, and how near it comes to one."""
 
 import math
 from dataclasses import dataclass
 
-from clarelib.requests import Probabilities, predicted
+from clarelib.requests import NO_CLASS, Probabilities, predicted
+
+_TINY = 1e-30  # keeps the logarithm of a probability of 0 finite
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Any class but `gold` or, if there is one, the `wanted` class. A victim's own decision counts over its scores."""
+    """Any class but `gold` or, if there is one, the `wanted` class."""
 
     gold: int
     wanted: int | None = None
@@ -24,18 +26,24 @@ class Goal:
         return 1 if self.wanted is None else -1
 
     def reached(self, answer: Probabilities) -> bool:
-        return predicted(answer) != self.gold if self.wanted is None else predicted(answer) == self.wanted
+        if self.wanted is None:
+            return predicted(answer) not in (self.gold, NO_CLASS)
+        return predicted(answer) == self.wanted
 
     def distance(self, answer: Probabilities) -> float:
         """The lower, the nearer. Without a wanted class, it is the gold label's probability."""
         return self.sign * answer[self.watched]
 
     def log_odds(self, answer: Probabilities) -> float:
-        """The same against the strongest rival, on a scale that does not flatten where the victim is sure."""
+        """The same against the strongest rival. It does not flatten where the victim is sure."""
         rival = max(p for label, p in enumerate(answer) if label != self.watched)
-        return self.sign * (math.log(answer[self.watched] + 1e-30) - math.log(rival + 1e-30))
+        return self.sign * (math.log(answer[self.watched] + _TINY) - math.log(rival + _TINY))
 
     def importance(self, before: Probabilities, after: Probabilities) -> float:
-        """TextFooler's measure of a change: the progress and, if it reaches the goal, the new label's rise."""
-        rise = after[predicted(after)] - before[predicted(after)] if self.reached(after) else 0
-        return self.distance(before) - self.distance(after) + rise
+        """TextFooler's measure of a change: the progress, plus the rise of a label that won."""
+        progress = self.distance(before) - self.distance(after)
+        if not self.reached(after):
+            return progress
+        winner = predicted(after)
+        rise = after[winner] - before[winner]
+        return progress + rise

@@ -1,13 +1,20 @@
-"""CLARE as the authors' released code runs it: ordered once, then each mask filled again on the current text."""
+"""CLARE as the authors' released code runs it.
 
-from clarelib import english
+The actions are put in order once, as in the paper. But each mask is then filled again on the text
+as it stands, and its edit is kept only if it still lowers the gold label's probability.
+"""
+
+from collections.abc import Callable, Sequence
+
 from clarelib.requests import Steps
-from clarelib.search.actions import Mask, masks_where
-from clarelib.search.agenda import make_agenda, worth_asking
-from clarelib.search.target import Target
-from clarelib.text import Edit, Kind
+from clarelib.results import Stop
+from clarelib.search import clare
+from clarelib.search.actions import Mask
+from clarelib.search.target import Outcome, Target
+from clarelib.text import Edit
 
 FIRST_MERGE_POSITION = 5
+# The code merges by these pairs of tags, where the paper speaks of noun phrases.
 MERGES_WITH = {
     "NOUN": {"NOUN"},
     "ADJ": {"NOUN", "NUM", "ADJ", "ADV"},
@@ -18,48 +25,78 @@ MERGES_WITH = {
     "NUM": {"NUM", "NOUN"},
 }
 
+# From a mask and the edits made so far, to the candidates that the victim is asked about.
+Refill = Callable[[Target, Mask, Sequence[Edit]], Steps[list[Edit]]]
+
+
+def search(target: Target) -> Outcome:
+    actions = yield from clare.build_actions(target, masks(target))
+    return (yield from apply_refilled(target, clare.Agenda(actions), _all_candidates))
+
 
 def masks(target: Target) -> list[Mask]:
     text = target.text
+    found = []
+    for position, word in enumerate(text.words):
+        is_last = position + 1 == len(text)
+        applies = {
+            "replace": target.may_replace(position) and not target.language.is_stop_word(word),
+            "insert": target.may_insert_after(position) and not is_last,
+            "merge": target.may_merge(position) and _tags_merge(target, position),
+        }
+        found += [
+            Mask.at(text, kind, position) for kind in target.settings.actions if applies[kind]
+        ]
+    return found
 
-    def applies(kind: Kind, position: int) -> bool:
-        if kind == "replace":
-            return target.may_replace(position) and not english.is_stop_word(text.words[position])
-        if kind == "insert":
-            return position + 1 < len(text) and target.may_insert_after(position)
-        mergeable = position >= FIRST_MERGE_POSITION and target.may_merge(position)
-        return mergeable and text.tags[position + 1] in MERGES_WITH.get(text.tags[position], ())
 
-    return masks_where(target, applies)
+def _tags_merge(target: Target, position: int) -> bool:
+    first, second = target.text.tags[position : position + 2]
+    return position >= FIRST_MERGE_POSITION and second in MERGES_WITH.get(first, ())
+
+
+def _all_candidates(target: Target, mask: Mask, made: Sequence[Edit]) -> Steps[list[Edit]]:
+    [edits] = yield from clare.candidates(target, [mask], made)
+    return edits
 
 
 def _clash(mask: Mask, other: Mask) -> bool:
+    """Nothing may overlap a Merge, and no two Inserts may stand side by side."""
     if "merge" in (mask.kind, other.kind):
         return bool(mask.claims & other.claims)
     return mask.kind == other.kind == "insert" and abs(mask.position - other.position) == 1
 
 
-def search(target: Target) -> Steps[list[Edit] | None]:
-    least_drop, current = target.settings.least_drop, target.goal.distance(target.clean)
-    agenda = yield from make_agenda(target, masks(target))
+def apply_refilled(target: Target, agenda: clare.Agenda, refill: Refill) -> Outcome:
+    least_drop = target.settings.least_drop
+    at_first = target.goal.distance(target.clean)
+    current = at_first
     made: list[Edit] = []
+    stop = None
     while action := (yield from agenda.take_best()):
-        if target.goal.distance(target.clean) - action.gold_probability < least_drop:
+        if at_first - action.distance < least_drop:
             break
+        if len(made) == target.settings.max_edits:
+            return Stop.CAP
         if not target.within_cap([*made, action.edits[0]]):
-            if len(made) == target.settings.max_edits:
-                break
+            stop = Stop.CAP if target.over_cap([*made, action.edits[0]]) else stop
             continue
-        edits = yield from worth_asking(target, action.mask, made)
-        edits = [edit for edit in edits if target.within_cap([*made, edit])]
-        answers = dict(zip(edits, (yield from target.classify_each(edits, made)), strict=True))
-        ranked = sorted((target.goal.distance(p), edit) for edit, p in answers.items())
-        best = yield from target.first_valid(made, [edit for p, edit in ranked if current - p >= least_drop])
+
+        proposed = yield from refill(target, action.mask, made)
+        if any(target.over_cap([*made, edit]) for edit in proposed):
+            stop = Stop.CAP
+        edits = [edit for edit in proposed if target.within_cap([*made, edit])]
+        answers = yield from target.classify_each(edits, made)
+        answer_to = dict(zip(edits, answers, strict=True))
+        ranked = sorted((target.goal.distance(answer_to[edit]), edit) for edit in answer_to)
+        helpful = [edit for distance, edit in ranked if current - distance >= least_drop]
+        best = yield from target.first_valid(made, helpful)
         if best is None:
             continue
+
         made.append(best)
         agenda.close(mask for mask in agenda.open if _clash(mask, action.mask))
-        current = target.goal.distance(answers[best])
-        if target.flips(answers[best]) and (yield from target.confirm(made)):
+        current = target.goal.distance(answer_to[best])
+        if target.flips(answer_to[best]) and (yield from target.confirm(made)):
             return made
-    return None
+    return stop

@@ -8,129 +8,221 @@ from itertools import pairwise
 
 import regex
 
-from clarelib import english
+from clarelib.language import find_language
+from clarelib.language.base import normal
 from clarelib.requests import VictimInput
 from clarelib.settings import Settings
-from clarelib.text import Edit, Text, apply, in_order, words_modified
+from clarelib.text import (
+    Edit,
+    Span,
+    Text,
+    apply,
+    first_word,
+    in_order,
+    last_word,
+    words_modified,
+)
 
-ARTICLES = ("a", "an")
-MODIFIES = {"JJ": ("NN", "JJ"), "RB": ("VB", "JJ")}  # the tags before which an adjective or an adverb may stand
+TooLong = Callable[[VictimInput], object]
+
+
+def _is_clitic(word: str) -> bool:
+    """Whether it is the second half of a contraction in tokenised text, as in "do n't"."""
+    word = normal(word)
+    return word == "n't" or (len(word) > 1 and word.startswith(("'", "#39;", "# 39 ;")))
+
+
+def attacked_side(text: str, text_pair: str | None, settings: Settings) -> str:
+    """Which text is edited: "text" or "text_pair". A tie in length goes to the first."""
+    if not text_pair:
+        return "text"
+    if settings.side in ("text", "text_pair"):
+        return settings.side
+    more_words = len(Text(text_pair)) - len(Text(text))
+    is_second = more_words > 0 if settings.side == "longer" else more_words < 0
+    return "text_pair" if is_second else "text"
 
 
 class Rules:
-    def __init__(self, text: str, text_pair: str | None, settings: Settings) -> None:
-        first, second = Text(text), Text(text_pair or "")
-        self.attacked = "text_pair" if len(second) > len(first) else "text"
-        self.text, other = (second, first) if self.attacked == "text_pair" else (first, second)
-        self.other = other.string if text_pair else None
-        self.shared = set(map(english.normal, other.words))
-        self.settings, self.met_cap = settings, False
-        self.unread = ""  # the end of a long text, which is kept as it is
+    """One row under the settings.
+
+    Attributes:
+        text: The text that is edited.
+        other: The other text of a pair, or None.
+        attacked: Which of the two `text` is: "text" or "text_pair".
+        unread: The end of a text that was too long. It is kept as it is.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        text_pair: str | None,
+        settings: Settings,
+        reserved: Sequence[str] = (),
+        too_long: TooLong | None = None,
+    ) -> None:
+        """`reserved` strings are never edited. With `too_long`, only what fits is."""
+        self.settings = settings
+        self.language = find_language(settings.language)
+        self.reserved = reserved
+        self.attacked = attacked_side(text, text_pair, settings)
+        edited, other = (text, text_pair) if self.attacked == "text" else (text_pair or "", text)
+        self.other = other if text_pair else None
+        # The paper never changes a word that occurs in both texts of a pair.
+        self.shared = {normal(word) for word in Text(other or "").words}
+        end = self._fitting_end(edited, too_long) if too_long else len(edited)
+        self.text = Text(edited[:end], self.language)
+        self.unread = edited[end:]
+
+    def _fitting_end(self, string: str, too_long: TooLong) -> int:
+        """Where the longest beginning ends that is not too long."""
+        ends = [0, *(end for _, end in Text(string).spans)]
+        fitting = bisect_left(
+            ends, True, key=lambda end: bool(too_long(self.with_other(string[:end])))
+        )
+        return len(string) if fitting == len(ends) else ends[max(0, fitting - 1)]
 
     def with_other(self, string: str) -> VictimInput:
+        """The row, with `string` in place of the attacked text."""
         if self.other is None:
             return string
         return (string, self.other) if self.attacked == "text" else (self.other, string)
 
     def victim_input(self, edits: Iterable[Edit] = ()) -> VictimInput:
+        """The row with the edits made, as far as it is read."""
         return self.with_other(apply(self.text.string, edits))
 
-    def cut(self, too_long: Callable[[VictimInput], object]) -> None:
-        """Leaves only the longest beginning that is not too long to be edited."""
-        string, ends = self.text.string, [0, *(end for _, end in self.text.spans)]
-        fitting = bisect_left(ends, True, key=lambda end: bool(too_long(self.with_other(string[:end]))))
-        if fitting < len(ends):
-            end = ends[max(0, fitting - 1)]
-            self.text, self.unread = Text(string[:end]), string[end:]
+    def whole(self, edits: Iterable[Edit] = ()) -> VictimInput:
+        """The same, with any unread end put back."""
+        return self.with_other(apply(self.text.string, edits) + self.unread)
 
-    @cached_property
-    def _protected(self) -> list[tuple[int, int]]:
-        patterns = (r"\s+".join(map(regex.escape, phrase.split())) for phrase in self.settings.protect)
-        found = (regex.finditer(rf"(?i)(?<!\w){pattern}(?!\w)", self.text.string) for pattern in patterns)
-        return [match.span() for matches in found for match in matches]
+    # --- Where an edit may go ---
 
-    def _is_protected(self, start: int, end: int) -> bool:
-        return any(first < end and start < last for first, last in self._protected)
+    def may_replace(self, position: int) -> bool:
+        if self.settings.protect_modifiers and self.text.tags[position] in ("ADJ", "ADV"):
+            return False
+        return self._may_remove(position)
 
-    def _is_fact(self, position: int) -> bool:
-        """A name or a number, as far as spelling shows."""
-        word = self.text.words[position]
-        is_name = word != "I" and word != word.lower() and not self.text.begins_sentence(position)
-        return self.text.is_lexical(position) and (is_name or not english.plain_tag(word))
+    def may_merge(self, position: int) -> bool:
+        """Whether this word and the next may become one."""
+        if not self.text.space_follows(position):
+            return False
+        return self._may_remove(position) and self._may_remove(position + 1)
 
-    def is_guarded(self, position: int) -> bool:
-        word = self.text.words[position]
-        return self.settings.protect_negations and (english.is_negation(word) or english.is_auxiliary(word))
+    def may_insert_after(self, position: int) -> bool:
+        text = self.text
+        _, end = text.spans[position]
+        has_room = text.is_lexical(position) or text.space_follows(position)
+        parts_a_name = (
+            self.settings.careful_words
+            and position + 1 < len(text)
+            and self._is_fact(position)
+            and self._is_fact(position + 1)
+        )
+        return has_room and not (
+            parts_a_name
+            or _is_clitic(text.next_word(position))
+            or self._is_guarded(position)
+            or self._is_protected(end, end)
+        )
 
-    def may_remove(self, position: int) -> bool:
-        return self.text.is_lexical(position) and not (
-            english.normal(self.text.words[position]) in self.shared
-            or self.text.words[position + 1 : position + 2] == ["'t"]  # the don of a tokenised "don 't"
-            or self.is_guarded(position)
-            or self._is_protected(*self.text.spans[position])
+    def _may_remove(self, position: int) -> bool:
+        text = self.text
+        return text.is_lexical(position) and not (
+            normal(text.words[position]) in self.shared
+            or text.next_word(position) == "'t"  # the "don" of a tokenised "don 't"
+            or self._is_guarded(position)
+            or self._is_protected(*text.spans[position])
             or (self.settings.careful_words and self._is_fact(position))
         )
 
-    def may_replace(self, position: int) -> bool:
-        is_modifier = self.settings.protect_modifiers and self.text.tags[position] in ("ADJ", "ADV")
-        return self.may_remove(position) and not is_modifier
+    def _is_guarded(self, position: int) -> bool:
+        word = self.text.words[position]
+        is_grammar = self.language.is_negation(word) or self.language.is_auxiliary(word)
+        return self.settings.protect_negations and is_grammar
 
-    def may_merge(self, position: int) -> bool:
-        return self.text.space_follows(position) and self.may_remove(position) and self.may_remove(position + 1)
+    def _is_protected(self, start: int, end: int) -> bool:
+        return any(first < end and start < last for first, last in self._protected_spans)
 
-    def may_insert_after(self, position: int) -> bool:
-        has_next, end = position + 1 < len(self.text), self.text.spans[position][1]
-        return (self.text.is_lexical(position) or self.text.space_follows(position)) and not (
-            (has_next and english.is_clitic(self.text.words[position + 1]))
-            or self.is_guarded(position)
-            or self._is_protected(end, end)
-            or (self.settings.careful_words and has_next and self._is_fact(position) and self._is_fact(position + 1))
-        )
+    @cached_property
+    def _protected_spans(self) -> list[Span]:
+        patterns = [regex.escape(string) for string in self.reserved if string in self.text.string]
+        for phrase in self.settings.protect:
+            words = r"\s+".join(map(regex.escape, phrase.split()))
+            patterns.append(rf"(?i)(?<!\w){words}(?!\w)")
+        return [
+            match.span()
+            for pattern in patterns
+            for match in regex.finditer(pattern, self.text.string)
+        ]
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        """In a text of only capitals, they mark no names. Careful edits read it in lower case."""
+        return self.settings.careful_words and self.text.string.isupper()
+
+    def _is_fact(self, position: int) -> bool:
+        """Whether it is a name or a number, as far as its spelling shows."""
+        word = self.text.words[position]
+        has_capital = word != word.lower() and word != "I" and not self.ignores_case
+        is_name = has_capital and not self.text.begins_sentence(position)
+        return self.text.is_lexical(position) and (is_name or not self.language.word_class(word))
+
+    # --- What may be written there ---
 
     def writable(self, words: Iterable[str], left: str, old: str, right: str) -> list[str]:
         """The words that may take the place of `old`, between these two stretches of the text."""
-        settings = self.settings
-        barred = {old.lower(), *settings.banned}
+        barred = {old.lower(), *self.settings.banned}
         words = [word for word in words if word.lower() not in barred]
-        if not settings.add_negations:
-            words = [word for word in words if not english.is_negation(word)]
-        return self._careful(words, left, old, right) if settings.careful_words else words
+        if not self.settings.add_negations:
+            words = [word for word in words if not self.language.is_negation(word)]
+        if self.settings.careful_words:
+            words = self._careful(words, left, old, right)
+        return words
+
+    def _careful(self, words: list[str], left: str, old: str, right: str) -> list[str]:
+        word_before = last_word(left).lower()
+        word_after = first_word(right).lower()
+        # A word that the text already has would read as a stutter.
+        used = self._content_words - set(old.lower().split())
+        used |= {word_before, word_after}
+        words = [
+            word
+            for word in words
+            if word.lower() not in used
+            and self.language.may_stand(word, word_before, old, word_after)
+        ]
+        if self.ignores_case:
+            return list(dict.fromkeys(word.upper() for word in words))
+        opens_sentence = word_before.endswith((".", "!", "?")) and right.lstrip()[:1].isupper()
+        if old[:1].isupper() or opens_sentence:
+            return [word for word in words if word == word.capitalize()]
+        return [word for word in words if word == word.lower()]
 
     @cached_property
     def _content_words(self) -> set[str]:
-        return set(map(english.normal, self.text.words)) - english.STOP_WORDS
+        return {normal(word) for word in self.text.words} - self.language.stop_words
 
-    def _careful(self, words: Iterable[str], left: str, old: str, right: str) -> list[str]:
-        before, after = ("", *left.lower().split())[-1], (*right.lower().split(), "")[0]
-        barred = self._content_words - set(old.lower().split()) | {before, after}
-        capital = old[:1].isupper() or (before.endswith((".", "!", "?")) and right.lstrip()[:1].isupper())
-        # A word takes the place of one of its own kind, and only a modifier can be added without mending the rest.
-        tags = {english.plain_tag(word) for word in old.split()} - {None}
-        if not old:
-            following = english.plain_tag(after.rstrip(".,;:!?")) or ""
-            tags = {tag for tag, heads in MODIFIES.items() if following.startswith(heads)}
-        return [
-            word
-            for word in words
-            if english.plain_tag(word) in tags
-            and word == (word.capitalize() if capital else word.lower())
-            and word.lower() not in barred
-            and (before not in ARTICLES or before == english.article(word))
-            and (word.lower() not in ARTICLES or word.lower() == english.article(after))
-        ]
+    # --- Which edits may stand together ---
 
-    def within_cap(self, edits: Sequence[Edit], max_modified: float = math.inf) -> bool:
-        """Whether these edits may stand together: under the user's caps, and the method's own share of the words."""
-        settings, string = self.settings, self.text.string
-        share = words_modified(string, edits) / len(self.text)
-        within = (
-            (settings.max_edits is None or len(edits) <= settings.max_edits)
-            and (settings.max_modified is None or share <= settings.max_modified)
-            and share <= max_modified
-        )
-        self.met_cap |= not within
-        if within and settings.careful_words:
-            # Each word was chosen to suit its old neighbours, so two edits never touch.
-            apart = all(string[first.end : second.start].strip() for first, second in pairwise(in_order(edits)))
-            return apart and len({edit.new.strip().lower() for edit in edits}) == len(edits)
-        return within
+    def over_cap(self, edits: Sequence[Edit], max_modified: float = math.inf) -> bool:
+        """Whether the edits pass one of the user's caps, or the method's own `max_modified`."""
+        settings = self.settings
+        if settings.max_edits is not None and len(edits) > settings.max_edits:
+            return True
+        if settings.max_modified is not None:
+            max_modified = min(max_modified, settings.max_modified)
+        return words_modified(self.text.string, edits) / len(self.text) > max_modified
+
+    def go_together(self, edits: Sequence[Edit]) -> bool:
+        """Careful edits suit their old neighbours, so no two may touch, or write one word."""
+        if not self.settings.careful_words:
+            return True
+        for first, second in pairwise(in_order(edits)):
+            if not self.text.string[first.end : second.start].strip():
+                return False
+        return len({edit.word for edit in edits}) == len(edits)
+
+    def within_cap(self, edits: Sequence[Edit]) -> bool:
+        """Whether the settings allow all these edits at once."""
+        return not self.over_cap(edits) and self.go_together(edits)

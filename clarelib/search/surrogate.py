@@ -1,45 +1,64 @@
-"""One row's model of how far an edit lowers the gold label's log-odds, learnt from the victim's answers alone."""
+"""One row's model of how far an edit lowers the gold label's log-odds.
+
+It is a Gaussian process, learnt from the victim's answers alone. Two candidates are expected to do
+alike if they fill the same mask, or if their words are near in meaning. So one answer teaches
+something about hundreds of candidates that were never asked about.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-# The prior variance of each effect: of any edit, of its mask, of its new word, and of that word at that mask.
-SHARED, MASK, WORD, MASK_AND_WORD, NOISE = 0.05, 0.3, 0.5, 0.4, 0.05
-# Raising word cosines to a power keeps unrelated words, at about 0.3, from informing each other.
+# A drop is taken to be a sum of effects, with these variances before anything is known.
+SHARED = 0.05  # of making any edit
+MASK = 0.3  # of its mask
+WORD = 0.5  # of its new word
+MASK_AND_WORD = 0.4  # of that word at that mask
+NOISE = 0.05
+# Raising cosines to this power keeps unrelated words, at about 0.3, from informing each other.
 WORD_SHARPNESS = 2
-# How much wider the prior is for a word that echoes the other text of a pair, or negates.
+# How much more a salient word may do than another.
 SALIENCE = 1.5
+# The most answers that are learnt from.
 CAPACITY = 800
 
 
 class Surrogate:
-    """A Gaussian process over a fixed pool of candidates, updated one answer at a time."""
-
     def __init__(
-        self, masks: Sequence[int], words: Sequence[int], vectors: NDArray[np.float32], salience: NDArray[np.float32]
+        self,
+        masks: Sequence[int],
+        words: Sequence[int],
+        vectors: NDArray[np.float32],
+        salience: NDArray[np.float32],
     ) -> None:
-        """`masks` and `words` number each candidate's; `vectors` and `salience` (0 to 1) describe each word."""
-        self.masks, self.words, self.vectors = np.array(masks), np.array(words), vectors
-        self.widths = 1 + SALIENCE * salience
+        """`masks` and `words` number each candidate's. The other two describe each word."""
+        self.masks = np.array(masks)  # (candidates,)
+        self.words = np.array(words)  # (candidates,)
+        self.vectors = vectors  # (words, size)
+        self.widths = 1 + SALIENCE * salience  # (words,)
+
+        # What is believed of each candidate's drop.
         self.mean = np.zeros(len(masks))
-        self.variance = SHARED + MASK + (WORD + MASK_AND_WORD) * self.widths[self.words].astype(float) ** 2
+        word_variance = (WORD + MASK_AND_WORD) * self.widths[self.words].astype(float) ** 2
+        self.variance = SHARED + MASK + word_variance
+
+        # Each answer adds a row of a Cholesky factor, so no matrix is ever inverted.
         self.factors = np.zeros((CAPACITY, len(masks)), dtype=np.float32)
         self.seen = 0
-        self.surprise = 0.0
+        self.surprise = 0.0  # the sum of the squared residuals
 
     def observe(self, candidate: int, drop: float) -> None:
         if self.seen == CAPACITY:
             return
-        word = self.words[candidate]
-        # einsum keeps these small products off the BLAS threads, which would fight the models' for the cores.
-        cosines = np.einsum("wd,d->w", self.vectors, self.vectors[word])
-        alike = (cosines**WORD_SHARPNESS * self.widths * self.widths[word])[self.words]
-        prior = SHARED + WORD * alike + (self.masks == self.masks[candidate]) * (MASK + MASK_AND_WORD * alike)
-        known = self.factors[: self.seen]
+        # Its covariance with every candidate, less what earlier answers have explained.
+        # einsum keeps these small products off the BLAS threads, which the models need.
+        known = self.factors[: self.seen]  # (answers, candidates)
+        explained = np.einsum("s,sc->c", known[:, candidate], known)
+        covariance = self._prior_covariance(candidate) - explained  # (candidates,)
+
         spread = np.sqrt(max(self.variance[candidate], 0) + NOISE)
-        factor = (prior - np.einsum("s,sc->c", known[:, candidate], known)) / spread
+        factor = covariance / spread
         residual = (drop - self.mean[candidate]) / spread
         self.mean += factor * residual
         self.variance -= factor**2
@@ -47,7 +66,15 @@ class Surrogate:
         self.seen += 1
         self.surprise += residual**2
 
+    def _prior_covariance(self, candidate: int) -> NDArray[np.float64]:
+        word = self.words[candidate]
+        cosines = np.einsum("wd,d->w", self.vectors, self.vectors[word])  # (words,)
+        likeness = (cosines**WORD_SHARPNESS * self.widths * self.widths[word])[self.words]
+        same_mask = self.masks == self.masks[candidate]  # (candidates,)
+        return np.asarray(SHARED + WORD * likeness + same_mask * (MASK + MASK_AND_WORD * likeness))
+
     def upper_bound(self, optimism: float) -> NDArray[np.float64]:
-        """The drops' scale differs a thousandfold between rows, so it is estimated from the residuals."""
+        """Each candidate's expected drop, plus `optimism` standard deviations."""
+        # The size of the drops differs a thousandfold between rows, so the residuals set the scale.
         scale = np.sqrt(self.surprise / self.seen) if self.surprise else 1.0
         return np.asarray(self.mean + optimism * scale * np.sqrt(self.variance.clip(0)))

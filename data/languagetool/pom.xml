@@ -1,10 +1,10 @@
-<!-- LanguageTool's own server, for machines that cannot reach its download site: make languagetool -->
+<!-- LanguageTool's own server, for machines that cannot reach its download site: make languagetool
+     It is laid out as that download is: a languagetool-server.jar that names the jars in libs/. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>clarelib</groupId>
   <artifactId>languagetool</artifactId>
   <version>1</version>
-  <packaging>pom</packaging>
   <dependencies>
     <dependency>
       <groupId>org.languagetool</groupId>
@@ -12,4 +12,28 @@
       <version>6.8</version>
     </dependency>
   </dependencies>
+  <build>
+    <directory>${into}/LanguageTool-6.8</directory>
+    <finalName>languagetool-server</finalName>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <configuration>
+          <outputDirectory>${project.build.directory}/libs</outputDirectory>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-jar-plugin</artifactId>
+        <version>3.4.1</version>
+        <configuration>
+          <archive>
+            <manifest>
+              <addClasspath>true</addClasspath>
+              <classpathPrefix>libs/</classpathPrefix>
+            </manifest>
+          </archive>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>

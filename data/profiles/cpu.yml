@@ -4,21 +4,14 @@ main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [sst2, ag_news, mnli]
 focus: ag_news
-precision_dataset: qqp
 draft_datasets: [sst2, qqp]
 split: {yelp: paper_eval}  # the authors' AG News sample spells its markup so that it would be edited as words
 seed: 0
 draft: true
 
 n_examples: 200
-n_further: 100
-n_released: 100
-n_beyond: 100
-n_natural: {sst2: 200, ag_news: 100, mnli: 100}
+n_other: 100
 n_exact: 30
-n_ablation: 100
-n_costly: 100
-n_retrained: 100
 n_speed: 3
 n_accuracy: 2000
 n_validation: 400
@@ -50,7 +43,6 @@ augment_method: clare-frugal
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 sim_encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
-language_model: openai-community/gpt2
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: auto
 settings: {}

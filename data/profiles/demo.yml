@@ -1,19 +1,16 @@
 # A first run: model-written texts and few candidates a mask. It shows that the notebooks work and proves nothing.
-# `papermill --help-notebook notebooks/02_attack.ipynb` explains every key.
+# notebooks/study/profiles.py explains every key.
 
 main_datasets: [demo_topics, demo_reviews]
 extra_datasets: [demo_pairs]
 beyond_datasets: [demo_topics]
 focus: demo_topics
-precision_dataset: demo_topics
 draft_datasets: [demo_topics]
 split: test
 seed: 0
 
 n_examples: 12
-n_ablation: 8
-n_costly: 4
-n_retrained: 4
+n_other: 5
 n_speed: 1
 n_accuracy: null
 n_validation: 12
@@ -29,7 +26,6 @@ augment_method: clare
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 sim_encoder: sentence-transformers/all-MiniLM-L6-v2
-language_model: openai-community/gpt2
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: demo
 settings: {top_k: 8}

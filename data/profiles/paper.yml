@@ -4,15 +4,12 @@ main_datasets: [yelp, ag_news, mnli, qnli]
 extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [ag_news, yelp, mnli]
 focus: ag_news
-precision_dataset: mnli
 draft_datasets: [ag_news, mnli]
-split: test
+split: {yelp: paper_eval, ag_news: paper_eval, mnli: paper_eval, qnli: paper_eval}
 seed: 0
 
 n_examples: 1000
-n_ablation: 1000
-n_costly: 1000
-n_retrained: 1000
+n_other: 1000
 n_speed: 100
 n_accuracy: null
 n_validation: 400
@@ -28,7 +25,6 @@ augment_method: clare
 
 encoder: use
 sim_encoder: use
-language_model: openai-community/gpt2
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: auto
 settings: {}

@@ -1,28 +1,33 @@
-"""A function, or a scikit-learn classifier, as a victim. It may give probabilities, or only a label."""
+"""A function as a victim, and the objects that are asked through one of their methods."""
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tenacity
 import torch
+from torch import Tensor
 
 from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest, tensors_digest
-from clarelib.files.rows import match_labels
-from clarelib.models.victims.victim import Victim
-from clarelib.requests import Decided, Probabilities, VictimInput
+from clarelib.models.victims.answers import Classes, Scale
+from clarelib.models.victims.classifier import SAME, AnswerPath, Classifier, Paths
+from clarelib.requests import NO_CLASS, Decided, Probabilities, VictimInput
 from clarelib.results import Label
 
 Function = Callable[[list[VictimInput]], Any]
 BATCH = 256
-ADVICE = "a victim takes a list of texts, and gives a row of class probabilities, or a label, for each"
+ADVICE = (
+    "a victim takes a list of texts, and gives for each a row of probabilities or of logits, one "
+    "probability, or a label"
+)
+# A service may be busy or down for a while. These are mistakes in its code, which will not pass.
+_MISTAKES = (TypeError, AttributeError, NameError, ImportError, AssertionError)
 
-# A service may be busy or down for a while. A mistake in the function's own code will not pass.
 retrying = tenacity.Retrying(
-    retry=tenacity.retry_if_exception_type()
-    & tenacity.retry_if_not_exception_type((TypeError, AttributeError, NameError, ImportError, AssertionError)),
+    retry=tenacity.retry_if_exception_type() & tenacity.retry_if_not_exception_type(_MISTAKES),
     stop=tenacity.stop_after_attempt(8),
     wait=tenacity.wait_exponential(0.5),
     before_sleep=tenacity.before_sleep_log(logging.getLogger("clarelib"), logging.WARNING),
@@ -30,63 +35,154 @@ retrying = tenacity.Retrying(
 )
 
 
-class FunctionVictim(Victim):
+class FunctionClassifier(Classifier):
+    is_opaque = True
+
     def __init__(
-        self, name: str, function: Function, labels: Sequence[Label] = (), decide: Function | None = None
+        self,
+        name: str,
+        function: Function,
+        outputs: Sequence[Label] = (),
+        scale: Scale | None = None,
+        decide: Function | None = None,
+        fingerprint: str = "",
     ) -> None:
-        super().__init__(name, labels, [self._in_batches], [])
-        self.function, self.decide = function, decide
-        self.decisions = list(labels)  # the classes as `decide` names them
+        """Its first answers show the `scale`, if none is given. `decide` overrules its scores."""
+        self.name = name
+        self.function = function
+        self.outputs = list(outputs)
+        self.scale = scale
+        self.decide = decide
+        self.fingerprint = fingerprint
 
-    def alone(self, text: VictimInput) -> Probabilities:
-        return self._ask([text])[0]
+    def paths(self, classes: Classes | None, texts: Sequence[VictimInput]) -> Paths:
+        first = self._call(self.function, list(texts))
+        if all(label is None or isinstance(label, str | int) for label in first):
+            scale = Scale.LABELS
+            classes = self._check_labels(first, classes)
+        else:
+            table = self._as_table(first)
+            scale = self.scale or Scale.of_numbers(table)
+            classes = classes or Classes(self.name, range(max(2, table.shape[1])))
+        ask = partial(self._ask, classes, scale)
+        return Paths(
+            classes,
+            alone=AnswerPath("one text at a time", partial(ask, 1), SAME),
+            exact=[AnswerPath("a batch", partial(ask, BATCH), SAME)],
+            rounded=[],
+            gives_scores=scale is not Scale.LABELS,
+        )
 
-    def _in_batches(self, texts: Sequence[VictimInput]) -> list[Probabilities]:
-        return [row for start in range(0, len(texts), BATCH) for row in self._ask(list(texts[start : start + BATCH]))]
+    def _check_labels(self, labels: list[Label], classes: Classes | None) -> Classes:
+        if classes is None:
+            raise ClareError(
+                f"the victim {self.name} gives only labels; list them all in class_names"
+            )
+        if set(self._numbers(classes, labels)) == {NO_CLASS}:
+            raise ClareError(
+                f"the victim {self.name} answered {labels[0]!r:.60}, and its classes are said to "
+                f"be {classes.names}; name them in class_names as it does"
+            )
+        return classes
+
+    def _ask(
+        self, classes: Classes, scale: Scale, batch_size: int, texts: Sequence[VictimInput]
+    ) -> list[Probabilities]:
+        answers = []
+        for start in range(0, len(texts), batch_size):
+            answers += self._ask_once(classes, scale, list(texts[start : start + batch_size]))
+        return answers
+
+    def _ask_once(
+        self, classes: Classes, scale: Scale, texts: list[VictimInput]
+    ) -> list[Probabilities]:
+        outputs = self._call(self.function, texts)
+        if scale is Scale.LABELS:
+            return [classes.certain(number) for number in self._numbers(classes, outputs)]
+
+        table = self._as_table(outputs)
+        width = len(classes.outputs)
+        if table.shape[1] != width and (table.shape[1], width) != (1, 2):
+            raise self._wrong_shape(tuple(table.shape), (len(texts), width))
+        answers = classes.read(table, scale)
+        if not self.decide:
+            return answers
+        decisions = self._call(self.decide, texts)
+        if isinstance(decisions[0], list):  # a multi-label estimator says yes or no to each label
+            numbers = [int(row[classes.column]) for row in decisions]
+        else:
+            numbers = self._numbers(classes, decisions)
+        return list(map(Decided, answers, numbers))
+
+    def _numbers(self, classes: Classes, labels: list[Label]) -> list[int]:
+        return classes.numbers(labels, self.outputs or classes.outputs)
 
     @torch.no_grad()
-    def _call(self, function: Function, texts: list[VictimInput]) -> np.ndarray:
+    def _call(self, function: Function, texts: list[VictimInput]) -> list[Any]:
+        """Its output for each text, as plain Python values."""
         try:
-            answer = function(texts)
+            outputs = function(texts)
         except Exception as error:
-            raise ClareError(f"the victim {self.name} raised {one_line(error)}; {ADVICE}") from error
+            raise ClareError(
+                f"the victim {self.name} raised {one_line(error)}; {ADVICE}"
+            ) from error
+        listed = _plain(outputs)
+        if not isinstance(listed, list | tuple):
+            raise self._not_numbers(outputs)
+        if len(listed) != len(texts):
+            raise self._wrong_shape((len(listed),), (len(texts),))
+        return [_plain(output) for output in listed]
+
+    def _as_table(self, outputs: list[Any]) -> Tensor:
+        """(texts, outputs)"""
         try:
-            # MPS has no float64, and NumPy no bf16.
-            is_scores = isinstance(answer, torch.Tensor) and answer.is_floating_point()
-            table = np.asarray(answer.cpu().double() if is_scores else getattr(answer, "tolist", lambda: answer)())
-            return table if table.ndim == 1 and table.dtype.kind in "biuU" else table.astype(float)
+            table = torch.from_numpy(np.array(outputs, dtype=float))
         except (TypeError, ValueError) as error:
-            raise ClareError(f"the victim {self.name} gave {answer!r:.80}, not numbers; {ADVICE}") from error
+            raise self._not_numbers(outputs) from error
+        if table.ndim > 2:
+            raise self._wrong_shape(tuple(table.shape), (len(table), "classes"))
+        return table.reshape(len(table), -1)
 
-    def _ask(self, texts: list[VictimInput]) -> list[Probabilities]:
-        table = self._call(self.function, texts)
-        if table.shape == (len(texts),) and table.dtype.kind != "f":
-            if not self.outputs:
-                raise ClareError(f"the victim {self.name} gives only labels; list them all in class_names")
-            self.gives_scores, table = False, np.eye(len(self.outputs))[self._numbers(table)]
-        if table.ndim != 2 or table.shape != (len(texts), len(self.outputs) or max(2, table.shape[1])):
-            wanted = f"({len(texts)}, {len(self.outputs) or 'classes'})"
-            raise ClareError(f"the victim {self.name} gave shape {table.shape}, not {wanted}; {ADVICE}")
-        rows: list[Probabilities] = self.checked_scores(table).tolist()
-        if not self.labels:
-            self.labels = self.outputs = list(range(table.shape[1]))
-        if not self.decide:
-            return rows
-        chosen = self._call(self.decide, texts)
-        return list(map(Decided, rows, self._numbers(chosen) if chosen.ndim == 1 else map(int, chosen[:, self.column])))
+    def _not_numbers(self, outputs: object) -> ClareError:
+        shown = " ".join(repr(outputs).split())
+        return ClareError(f"the victim {self.name} gave {shown:.80}, not numbers; {ADVICE}")
 
-    def _numbers(self, labels: np.ndarray) -> list[int]:
-        return match_labels(labels.tolist(), self.decisions or self.outputs, ["the victim's answer"] * len(labels))
+    def _wrong_shape(self, found: object, wanted: object) -> ClareError:
+        return ClareError(f"the victim {self.name} gave shape {found}, not {wanted}; {ADVICE}")
 
 
-def from_estimator(name: str, estimator: Any) -> FunctionVictim:
+def _plain(value: Any) -> Any:
+    """An array, a tensor or one of their numbers, as lists and Python's own numbers."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def from_estimator(name: str, estimator: Any) -> FunctionClassifier:
+    """A fitted scikit-learn classifier. A success is one for its own `predict`."""
     if not hasattr(estimator, "classes_"):
-        raise ClareError(f"{name} is not fitted, or is no classifier; give a fitted pipeline that begins with texts")
-    scores, classes = getattr(estimator, "predict_proba", None), np.asarray(estimator.classes_).tolist()
+        raise ClareError(
+            f"{name} is not fitted, or is no classifier; give a fitted pipeline that begins with "
+            "texts"
+        )
+    make = partial(
+        FunctionClassifier,
+        name,
+        outputs=np.asarray(estimator.classes_).tolist(),
+        fingerprint=_fingerprint(estimator),
+    )
     predict = getattr(estimator, "predict", None)
-    victim = FunctionVictim(name, scores or estimator.predict, classes, predict if scores else None)
-    # A pickle's bytes differ between processes, so the fitted arrays stand for the model.
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    arrays = [value for value in vars(last).values() if isinstance(value, np.ndarray) and value.dtype.kind == "f"]
-    victim.fingerprint = digest([type(last).__name__, tensors_digest(torch.tensor(array.copy()) for array in arrays)])
-    return victim
+    if hasattr(estimator, "predict_proba"):
+        return make(estimator.predict_proba, scale=Scale.PROBABILITIES, decide=predict)
+    if hasattr(estimator, "decision_function"):
+        return make(estimator.decision_function, scale=Scale.LOGITS, decide=predict)
+    return make(estimator.predict)
+
+
+def _fingerprint(estimator: Any) -> str:
+    """A pickle's bytes differ between processes, so the fitted arrays stand for the model."""
+    last_step = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    arrays = [
+        torch.tensor(value.copy())
+        for value in vars(last_step).values()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    ]
+    return digest([type(last_step).__name__, tensors_digest(arrays)])

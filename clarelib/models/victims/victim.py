@@ -1,90 +1,101 @@
-"""What every victim is, and the check that judges it by its behaviour rather than by its insides."""
+"""A victim is a classifier that has been checked, by its behaviour and not by its insides."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from clarelib.errors import ClareError
-from clarelib.requests import Answers, Probabilities, VictimInput, waited
+from clarelib.errors import ClareError, one_line
+from clarelib.models.victims.answers import Classes
+from clarelib.models.victims.classifier import SAME, AnswerPath, Ask, AskDrafts, Classifier
+from clarelib.requests import Probabilities, VictimInput, predicted, waited
 from clarelib.results import Label
 
-Way = Callable[[Sequence[VictimInput]], Answers[Probabilities]]
-
-# How far a log-probability may move and be the same answer: in fp32, in a victim's own unknown precision, and in ours.
-EXACT, SAME, ROUNDED = 0.01, 0.25, 1.0
+# How many more times the user's own code is asked about a success.
+REPEATS = 4
 
 
 def gap(first: Sequence[Probabilities], second: Sequence[Probabilities]) -> float:
-    """The largest difference in a log-probability, very unlikely classes aside."""
+    """The largest difference in a log-probability, leaving aside very unlikely classes."""
     if np.shape(first) != np.shape(second):
         return np.inf
-    return float(np.abs(np.log(np.clip(first, 1e-3, 1) / np.clip(second, 1e-3, 1))).max(initial=0))
+    ratios = np.clip(first, 1e-3, 1) / np.clip(second, 1e-3, 1)
+    return float(np.abs(np.log(ratios)).max(initial=0))
 
 
+@dataclass(frozen=True)
 class Victim:
-    """A black box from texts to class probabilities. It has ways to search and ways to confirm, the fastest first."""
+    """A black box from texts to class probabilities."""
 
-    unknown_word, fingerprint = "[UNK]", ""
-    gives_scores, multi_label = True, False
-    way_errors: tuple[type[Exception], ...] = ()  # those that show a way to be unfit, and not the victim to be broken
+    classifier: Classifier
+    classes: list[Label]
+    gives_scores: bool
+    classify: Ask  # for searching
+    confirm: Ask  # in its own precision
+    draft: AskDrafts | None
+    answers: dict[VictimInput, Probabilities]  # those that it gave alone, in the check
+    noise: float  # how far those moved on the path that confirms
 
-    def __init__(self, name: str, labels: Sequence[Label], search: Sequence[Way], exact: Sequence[Way]) -> None:
-        self.name, self.labels = name, list(labels)  # empty while unknown
-        self.search_ways, self.exact_ways = [*search, *exact, self.one_by_one], [*exact, self.one_by_one]
-        self.classify, self.confirm = self.search_ways[0], self.exact_ways[0]
-        self.search_tolerance, self.exact_tolerance, self.noise = SAME, SAME, 0.0
-        self.column: int | None = None  # the one output of a multi-label victim that is attacked
-        self.outputs = self.labels
+    def check_steady(self, text: VictimInput, answer: Probabilities, most_times: float) -> None:
+        """Asks about a success again. A search seeks out any text on which a victim is random."""
+        times = min(REPEATS, most_times) if self.classifier.is_opaque else 0
+        for _ in range(int(times)):
+            [again] = waited(self.confirm([text]))
+            if predicted(again) != predicted(answer) or gap([again], [answer]) > SAME:
+                raise _unsteady(self.classifier)
 
-    def alone(self, text: VictimInput) -> Probabilities:
-        """The answer as the victim's owner would get it, with nothing of ours in between."""
-        raise NotImplementedError
 
-    def one_by_one(self, texts: Sequence[VictimInput]) -> Answers[Probabilities]:
-        return [self.alone(text) for text in texts]
+def check(classifier: Classifier, classes: Classes | None, texts: Sequence[VictimInput]) -> Victim:
+    """Tries the classifier on the texts, and takes the fastest paths that agree with it alone."""
+    paths = classifier.paths(classes, texts)
+    expected = list(waited(paths.alone.ask(texts)))
+    confirming, noise = _first_agreeing(classifier, [*paths.exact, paths.alone], texts, expected)
+    searching = confirming
+    if paths.rounded:
+        searching, _ = _first_agreeing(classifier, [*paths.rounded, confirming], texts, expected)
+    return Victim(
+        classifier=classifier,
+        classes=paths.classes.names,
+        gives_scores=paths.gives_scores,
+        classify=searching.ask,
+        confirm=confirming.ask,
+        draft=searching.draft,
+        answers=dict(zip(texts, expected, strict=True)),
+        noise=noise,
+    )
 
-    def too_long(self, text: VictimInput) -> str | None:
-        return None
 
-    @property
-    def can_draft(self) -> bool:
-        return False
-
-    def draft(self, questions: Sequence[tuple[VictimInput, int, Sequence[VictimInput]]]) -> Answers[Sequence[float]]:
-        raise NotImplementedError
-
-    def check(self, texts: Sequence[VictimInput]) -> list[Probabilities]:
-        """Takes the fastest ways that answer as the victim does alone, and returns those answers."""
-        expected = list(waited(self.one_by_one(texts)))
-
-        def first_agreeing(ways: Sequence[Way], tolerance: float) -> Way:
-            for way in ways:
-                with suppress(*self.way_errors):
-                    self.noise = gap(waited(way(texts)), expected)
-                    if self.noise <= tolerance:
-                        return way
-            raise ClareError(
-                f"the victim {self.name} disagrees with itself: asked twice about one text, it gave different answers. "
-                "Switch off its dropout or its sampling (model.eval(), or a temperature of 0)"
+def _first_agreeing(
+    classifier: Classifier,
+    paths: list[AnswerPath],
+    texts: Sequence[VictimInput],
+    expected: list[Probabilities],
+) -> tuple[AnswerPath, float]:
+    """That path, and how far its answers moved. A faster one that is passed over is named."""
+    faults = []
+    for path in paths:
+        try:
+            moved = gap(waited(path.ask(texts)), expected)
+        except Exception as error:
+            if classifier.is_opaque or path is paths[-1]:
+                raise
+            faults.append(f"{path.name} raised {one_line(error)}")
+            continue
+        if moved > path.tolerance:
+            faults.append(f"{path.name} gave other answers than it does alone")
+            continue
+        if faults:
+            warnings.warn(
+                f"{classifier.name} is run by a slower path, {path.name}: {'; '.join(faults)}",
+                stacklevel=2,
             )
+        return path, moved
+    raise _unsteady(classifier)
 
-        self.classify = first_agreeing(self.search_ways, self.search_tolerance)
-        self.confirm = first_agreeing(self.exact_ways, self.exact_tolerance)
-        if self.classify == self.one_by_one:
-            warnings.warn(f"{self.name} answers otherwise in a batch, so it gets one text at a time", stacklevel=2)
-        return expected
 
-    def checked_scores(self, table: np.ndarray) -> np.ndarray:
-        """Its outputs as the probabilities of the classes that are attacked."""
-        if not np.isfinite(table).all():
-            raise ClareError(f"the victim {self.name} gave NaN or infinity where probabilities belong")
-        if self.column is not None:
-            table = np.stack([1 - table[:, self.column], table[:, self.column]], axis=1)
-        if (wrong := (table < -1e-6).any(axis=1) | (abs(table.sum(axis=1) - 1) > 0.02)).any():
-            raise ClareError(
-                f"the victim {self.name} gave {table[wrong][0].round(3).tolist()}, which are not probabilities that "
-                "sum to 1; if they are logits, apply a softmax, and if it is multi-label, name one with on_label"
-            )
-        return table.clip(0)
+def _unsteady(classifier: Classifier) -> ClareError:
+    return ClareError(
+        f"the victim {classifier.name} is unsteady: asked twice about one text, it gave different "
+        "answers. Switch off its dropout or its sampling (model.eval(), or a temperature of 0)"
+    )

@@ -1,0 +1,168 @@
+"""One run from start to end: check the victim, match the labels, resume, attack what is left."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from tqdm.auto import tqdm
+
+from clarelib.engine.engine import Checked
+from clarelib.errors import ClareError
+from clarelib.files.examples import Examples
+from clarelib.files.records import Recorder, row_digest
+from clarelib.files.rows import Row, check_numbering, label_key, match_labels, target_number
+from clarelib.models.victims.victim import gap
+from clarelib.requests import Probabilities, VictimInput, predicted
+from clarelib.results import Json, Label, Result, Results, Stop, on_evidence
+from clarelib.search import Search
+from clarelib.settings import Settings
+
+# A resumed run asks the victim again about this many of the recorded rows.
+ASKED_AGAIN = 8
+# Another machine may move a log-probability this far, or turn a tie that is this near.
+LEAST_CHANGE = 0.05
+NEAR_TIE = 0.02
+# On this many rows or more, an accuracy this close to guessing gets a warning.
+LEAST_ROWS_TO_WARN = 10
+NEAR_CHANCE = 0.1
+
+
+class Engines(Protocol):
+    """An engine, or a cluster of them."""
+
+    def check(self, rows: Iterable[Row], settings: Settings) -> Checked: ...
+    def victim_identity(self) -> dict[str, str]: ...
+    def identity(self, method: str | Search, settings: Settings) -> Json: ...
+    def hardware(self) -> str: ...
+    def predict(self, texts: Sequence[VictimInput]) -> list[Probabilities]: ...
+    def attack(
+        self, rows: Sequence[Row], method: str | Search, settings: Settings
+    ) -> Iterator[Result]: ...
+
+
+def run_attack(
+    engines: Engines,
+    examples: Examples,
+    method: str | Search,
+    settings: Settings,
+    out: Path | None = None,
+    progress: bool | None = None,
+) -> Results:
+    checked = engines.check(examples.rows, settings)
+    # If no row will reach a function, its classes stay unknown, and the labels only pass through.
+    classes = checked.classes or list(dict.fromkeys(examples.labels or []))
+    rows = _labelled_rows(examples, classes)
+    if checked.classes:
+        target_number(settings.target_label, classes)  # so that an unknown one is named now
+    identity = engines.identity(method, settings)
+    identity["first_row"] = row_digest(rows[0].text, rows[0].text_pair)
+
+    finished: list[Result] = []
+    answers = checked.answers
+    with ExitStack() as stack:
+        recorder = stack.enter_context(Recorder(out, identity)) if out else None
+        if recorder:
+            _check_same_rows(recorder, rows, classes, examples.is_all)
+            check_same_victim(recorder, engines, checked)
+            recorder.begin(len(rows), engines.hardware(), checked.answers)
+            finished = [result for result in recorder.results if result.index < len(rows)]
+            answers = recorder.manifest["answers"]
+
+        done = {result.index for result in finished}
+        left = [row for row in rows if row.number not in done]
+        bar = stack.enter_context(progress_bar(identity["method"], len(done), len(rows), progress))
+        try:
+            for result in engines.attack(left, method, settings):
+                gold = rows[result.index].label
+                if gold is not None:  # a row that never reached the victim has its label too
+                    result = replace(result, label=classes[gold])
+                if recorder:
+                    recorder.append(result)
+                finished.append(result)
+                bar.update()
+        except ClareError as error:
+            error.results = on_evidence(finished, answers.values())
+            raise
+
+    _warn_near_chance(finished, len(classes))
+    return on_evidence(finished, answers.values())
+
+
+def progress_bar(title: str, done: int, total: int, progress: bool | None) -> "tqdm[NoReturn]":
+    """With `progress=None`, it shows only where a person is watching."""
+    is_hidden = None if progress is None else not progress
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        unit="row",
+        disable=done == total or is_hidden,
+        leave=False,
+    )
+
+
+def _labelled_rows(examples: Examples, classes: list[Label]) -> list[Row]:
+    rows = examples.rows
+    if examples.labels is None:
+        second_texts = {label_key(row.text_pair) for row in rows if row.text_pair}
+        if second_texts and second_texts <= set(map(label_key, classes)):
+            raise ClareError(
+                "each row's second text is the name of a class; give labels as labels= "
+                "(--label-column)"
+            )
+        return rows
+    numbers = match_labels(examples.labels, classes, examples.places, examples.label_names)
+    check_numbering(examples.labels_in_source, classes, examples.label_names)
+    return [row._replace(label=number) for row, number in zip(rows, numbers, strict=True)]
+
+
+def _check_same_rows(
+    recorder: Recorder, rows: list[Row], classes: list[Label], is_all: bool
+) -> None:
+    for result in recorder.results:
+        if result.index >= len(rows):
+            if is_all:
+                raise recorder.refusal(f"a run on other data: its row {result.index} is gone")
+            continue
+        row = rows[result.index]
+        recorded_label = result.label if result.labelled else None
+        label = None if row.label is None else classes[row.label]
+        if (result.text, result.text_pair, recorded_label) != (row.text, row.text_pair, label):
+            raise recorder.refusal(f"a run on other data: row {row.number} differs")
+
+
+def check_same_victim(recorder: Recorder, engines: Engines, checked: Checked) -> None:
+    """It must answer the check as it did at first, and give recorded rows their recorded labels."""
+    refusal = recorder.refusal("a run against another victim: this one answers its rows otherwise")
+    tolerance = max(LEAST_CHANGE, 4 * checked.noise)
+    for text, then in recorder.manifest.get("answers", {}).items():
+        if text in checked.answers and gap([then], [checked.answers[text]]) > tolerance:
+            raise refusal
+
+    answered = (result for result in recorder.results if result.predicted is not None)
+    recorded = list(islice(answered, ASKED_AGAIN))
+    answers = engines.predict([result.final for result in recorded])
+    for result, now in zip(recorded, answers, strict=True):
+        if result.predicted not in checked.classes:
+            raise refusal
+        then = checked.classes.index(result.predicted)
+        if predicted(now) != then and abs(now[predicted(now)] - now[then]) >= NEAR_TIE:
+            raise refusal
+
+
+def _warn_near_chance(results: Sequence[Result], class_count: int) -> None:
+    asked = [result for result in results if result.labelled and result.predicted is not None]
+    if not asked or len(results) < LEAST_ROWS_TO_WARN:
+        return
+    accuracy = sum(result.stop is not Stop.SKIPPED for result in asked) / len(asked)
+    if accuracy < 1 / class_count + NEAR_CHANCE:
+        warnings.warn(
+            f"clean accuracy is {accuracy:.0%}, no better than chance: the victim's label order "
+            "may differ from the data's; give the labels by name, or name the victim's classes "
+            "with class_names (--class-names)",
+            stacklevel=5,
+        )

@@ -1,0 +1,43 @@
+"""The small file beside a run's records, which says what made them."""
+
+import json
+from pathlib import Path
+
+from clarelib.errors import ClareError, one_line
+from clarelib.results import Json
+
+FORMAT = 2
+
+
+def manifest_path(records: Path) -> Path:
+    """No two names of records give one name of a manifest."""
+    if records.suffix == ".jsonl":
+        return records.with_suffix(".manifest.json")
+    return records.with_name(records.name + ".manifest")
+
+
+def load_manifest(path: Path) -> Json:
+    try:
+        manifest: Json = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise ClareError(
+                f"{path} has format {manifest['format']}, from a newer clarelib; this one reads "
+                f"{FORMAT}"
+            )
+        identity = manifest["identity"]
+        return manifest | {"identity": {"method": identity["method"], **identity}}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ClareError(
+            f"{path} is damaged, or is no run's manifest ({one_line(error)})"
+        ) from error
+
+
+def read_manifest(records: Path) -> Json:
+    own = manifest_path(records)
+    if own.is_file():
+        return load_manifest(own)
+    # Format 1 named every manifest so, whatever the ending of its records.
+    shared = records.with_suffix(".manifest.json")
+    if shared.is_file() and (manifest := load_manifest(shared))["format"] == 1:
+        return manifest
+    raise ClareError(f"{records} is not a run's records: there is no {own.name} beside it")

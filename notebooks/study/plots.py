@@ -1,0 +1,174 @@
+"""The larger figures. Each comes with a note on its runs, and is None if those are missing."""
+
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from clarelib.quality.intervals import Interval, estimate, point_estimates
+from clarelib.quality.scores import PAPER_METRICS
+
+from . import datasets, tables
+from .exports import Runs
+
+COLOURS = {
+    "clare": "#0173b2",
+    "clare-released": "#56b4e9",
+    "clare-frugal": "#029e73",
+    "textfooler": "#de8f05",
+    "textfooler-lm": "#8c564b",
+    "bert-attack": "#cc78bc",
+}
+METHODS = tuple(COLOURS)
+EXACT = ", exact"  # ends the title of a run without drafts
+
+Drawn = tuple[Figure | None, str]
+
+
+def _datasets_with(runs: Runs, titles: Sequence[str]) -> list[str]:
+    names = dict.fromkeys(name for name, _ in runs)
+    return [name for name in names if all(runs.get((name, title)) for title in titles)]
+
+
+def _grid(
+    rows: int, columns: int, size: tuple[float, float], **shared: str
+) -> tuple[Figure, np.ndarray]:
+    figure = plt.figure(figsize=size, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)  # type: ignore[call-overload]
+
+
+def _finish(figure: Figure, methods: Iterable[str], drawn: Runs) -> Drawn:
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+    keys = [Line2D([], [], color=COLOURS[name], marker="o", label=name) for name in methods]
+    figure.legend(
+        handles=keys, loc="outside upper center", ncols=len(keys), frameon=False, columnspacing=1
+    )
+    return figure, tables.provenance(drawn, whole=True)
+
+
+def _arms(interval: Interval) -> list[list[float]]:
+    return [[max(0, interval.value - interval.low)], [max(0, interval.high - interval.value)]]
+
+
+def overview(runs: Runs) -> Drawn:
+    """A-rate against queries, and against Sim."""
+    names = _datasets_with(runs, ["clare", "textfooler"])
+    if not names:
+        return None, ""
+    figure, panels = _grid(len(names), 2, (9, 1.3 + 2.2 * len(names)), sharex="col", sharey="row")
+    drawn: Runs = {}
+    for (left, right), name in zip(panels, names, strict=True):
+        drawn |= _points(left, runs, name, "Queries")
+        drawn |= _points(right, runs, name, "Sim")
+        left.set(xscale="log", ylabel="rows broken (%)")
+    panels[-1, 0].set_xlabel("queries a row (fewer is better)")
+    panels[-1, 1].set_xlabel("Sim to the original (higher is better)")
+    shown = {title.removesuffix(EXACT) for _, title in drawn}
+    return _finish(figure, [method for method in METHODS if method in shown], drawn)
+
+
+def _points(axes: Axes, runs: Runs, dataset: str, metric: str) -> Runs:
+    """A point for each method, with its intervals. It gives the runs that it has drawn."""
+    heading = datasets.title(dataset)
+    drawn: Runs = {}
+    for method in METHODS:
+        title = method
+        run = runs.get((dataset, title))
+        if run and run.drafted and metric == "Queries":  # only its exact run has queries
+            title = method + EXACT
+            run = runs.get((dataset, title))
+            heading += f"; exact {method} on {len(run.rows)} rows" if run else ""
+        if run:
+            drawn[dataset, title] = run
+            x = estimate(run.scores[metric])
+            y = estimate(run.scores["A-rate"])
+            style = {"fmt": "o", "color": COLOURS[method], "elinewidth": 1}
+            axes.errorbar(x.value, y.value, _arms(y), _arms(x), **style)  # type: ignore[arg-type]
+    axes.set(title=heading)
+    return drawn
+
+
+def edit_cap(runs: Runs, methods: Sequence[str]) -> Drawn:
+    """Each metric against the paper's T."""
+    names = _datasets_with(runs, methods)
+    if not names:
+        return None, ""
+    caps = range(1, 16)
+    figure, panels = _grid(len(names), 5, (13, 1.2 + 2.1 * len(names)), sharex="all")
+    for line, name in zip(panels, names, strict=True):
+        for method in methods:
+            if run := runs[name, method]:
+                means = pd.DataFrame([point_estimates(run.capped(cap)) for cap in caps], caps)
+                for axes, metric in zip(line, PAPER_METRICS, strict=True):
+                    axes.plot(means[metric], color=COLOURS[method])
+                    axes.set(title=f"{datasets.title(name)}: {metric}", xticks=[1, 5, 10, 15])
+        line[0].set_ylim(0, 103)
+    for axes in panels[-1]:
+        axes.set_xlabel("$T$, the most edits allowed")
+    return _finish(figure, methods, {key: run for key, run in runs.items() if key[0] in names})
+
+
+def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:
+    """Figure 2. A line can turn back on itself, so the shape of each point gives its threshold."""
+    curves: dict[str, dict[str, pd.Series]] = {}  # by method and threshold
+    for (_, title), run in runs.items():
+        method, _, threshold = title.rpartition(" at ")
+        if run:
+            curves.setdefault(method, {})[threshold] = point_estimates(run.scores)
+    if not curves:
+        return None, ""
+    thresholds = sorted({threshold for curve in curves.values() for threshold in curve}, key=float)
+    shapes = dict(zip(thresholds, cycle("os^DXvP*")))
+
+    figure, [panels] = _grid(1, 2, (9, 4.2), sharey="all")
+    for axes, metric in zip(panels, ["Sim", "PPL"], strict=True):
+        for method, curve in curves.items():
+            points = pd.DataFrame(curve).T
+            axes.plot(points[metric], points["A-rate"], color=COLOURS[method])
+            for threshold, means in curve.items():
+                style = {"marker": shapes[threshold], "color": COLOURS[method]}
+                axes.plot(means[metric], means["A-rate"], **style)
+        axes.set(xlabel=metric, ylim=(-3, 103))
+    panels[0].set_ylabel("A-rate (%)")
+    keys = [
+        Line2D([], [], color="grey", linestyle="", marker=shape, label=threshold)
+        for threshold, shape in shapes.items()
+    ]
+    panels[0].legend(handles=keys, title="threshold")
+    return _finish(figure, [method for method in methods if method in curves], runs)
+
+
+def query_budget(runs: Runs) -> Drawn:
+    """The share of rows broken within each number of queries, for the runs that had no drafts."""
+    counted = {
+        (name, title.removesuffix(EXACT)): run
+        for (name, title), run in runs.items()
+        if run and not run.drafted
+    }
+    names = _datasets_with(dict(counted), ["clare", "clare-frugal"])
+    if not names:
+        return None, ""
+    figure, [panels] = _grid(1, len(names), (5 + 2 * len(names), 3.8))
+    drawn: Runs = {}
+    for axes, name in zip(panels, names, strict=True):
+        clare = counted[name, "clare"]
+        budgets = np.geomspace(3, 1.3 * np.nanmax([10, clare.scores.Queries.max()]), 200)
+        for method in METHODS:
+            if (name, method) not in counted:
+                continue
+            run = counted[name, method].head(len(clare.rows))
+            drawn[name, method] = run
+            rates = [
+                (run.scores["A-rate"] * (run.scores.Queries <= most)).mean() for most in budgets
+            ]
+            axes.plot(budgets, rates, color=COLOURS[method])
+        axes.set(title=datasets.title(name), xscale="log", xlabel="query budget")
+        axes.set(ylabel="A-rate (%)", ylim=(-3, 103))
+    shown = {method for _, method in drawn}
+    return _finish(figure, [method for method in METHODS if method in shown], drawn)

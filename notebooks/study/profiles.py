@@ -1,0 +1,252 @@
+"""A profile: the data, models and sizes that the notebooks run with. Each key is a parameter."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from clarelib.errors import ClareError, check_names, explained
+from clarelib.files.values import read_value
+from clarelib.results import Json
+from clarelib.search import find_method
+from clarelib.settings import Similarity, make_settings
+
+from .datasets import SOURCES, Source
+from .folders import home
+from .plans import VictimPlan
+
+TEXTCNN = "textcnn"
+OUR_PROFILES = ("demo", "cpu", "paper")
+RECIPES = ("victim", "large_victim", "textcnn")
+# The keys whose values are names of data sets, or are given by data set.
+_NAMING_DATASETS = (
+    "main_datasets", "extra_datasets", "beyond_datasets", "draft_datasets", "only", "split",
+    "n_train", "trained_victims", "trained_large_victims", "victim_changes",
+)  # fmt: skip
+# Whoever changes one of the keys on the right wants the victims on the left trained anew.
+_TRAINED_BY = {
+    "trained_victims": {"victim", "victim_changes", "n_train"},
+    "trained_large_victims": {"large_victim", "n_train"},
+}
+_STRICT = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+# papermill's -p gives a list or a mapping as one string.
+def _parsed(value: object) -> object:
+    return read_value(value) if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return read_value(f"[{str(value).strip('[]')}]") if isinstance(value, str | float) else value
+
+
+_PARSED = BeforeValidator(_parsed)
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Mapping = Annotated[Json, _PARSED]
+Split = Literal["test", "paper_eval", "train"]
+
+
+@pydantic.dataclasses.dataclass(frozen=True, config=_STRICT)
+class Recipe:
+    """How a victim is trained."""
+
+    base: str  # a pretrained encoder, or "textcnn"
+    epochs: PositiveInt
+    learning_rate: PositiveFloat
+    batch_size: PositiveInt = 32
+    max_tokens: PositiveInt = 128
+    seed: NonNegativeInt = 0
+    bf16: bool = False  # for the products only: the weights stay in fp32
+    lora_rank: PositiveInt | None = None  # train only an adapter of this rank, and the head
+
+    def stored(self) -> Json:
+        """An unused `lora_rank` is left out, so a checkpoint from before it keeps its name."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+class Trained(pydantic.BaseModel):
+    """A victim that needs no training."""
+
+    model_config = _STRICT
+    model: str  # a hub name or a folder
+    classes: list[str] | None = None  # the data set's labels, in the order of the model's outputs
+
+
+def _key(meaning: str, default: object = ...) -> Any:
+    return Field(default, description=meaning)
+
+
+class Profile(pydantic.BaseModel):
+    model_config = _STRICT
+
+    # The data
+    main_datasets: Names = _key("the data sets of Tables 1 and 2")
+    extra_datasets: Names = _key("the data sets of Tables 9 and 10")
+    beyond_datasets: Names = _key("the data sets of 07_beyond")
+    draft_datasets: Names = _key("attacked with and without drafts; the last in fp32 too")
+    focus: str = _key("the data set of Figure 2, and of Tables 3 and 5 to 8")
+    own_datasets: Annotated[dict[str, Source], _PARSED] = _key("see docs/batch-jobs.md", {})
+    only: Names | None = _key("the data sets to compute now; tables still show all", None)
+    split: Annotated[Split | dict[str, Split], _PARSED] = _key("test, or the authors' paper_eval")
+    seed: NonNegativeInt = _key("of the sample, the searches and the victims")
+    victim_seed: NonNegativeInt | None = _key("of the victims alone, if it is another", None)
+
+    # How many rows
+    n_examples: PositiveInt = _key("rows in Table 2; no attack has more")
+    n_other: PositiveInt = _key("rows in the other tables")
+    n_exact: PositiveInt | None = _key("rows that a drafted clare also attacks exactly", None)
+    n_speed: PositiveInt = _key("rows in a timing")
+    n_accuracy: PositiveInt | None = _key("test rows behind an accuracy; None is all")
+    n_validation: PositiveInt = _key("training rows held out to choose the best epoch")
+    n_train: Annotated[PositiveInt | dict[str, PositiveInt] | None, _PARSED] = _key(
+        "training rows, or so many for each data set; None is all"
+    )
+    n_augmented: PositiveInt | None = _key("the training rows that Table 8 calls all the data")
+
+    # The victims
+    trained_victims: Annotated[dict[str, Trained], _PARSED] = _key("by data set: a model", {})
+    trained_large_victims: Annotated[dict[str, Trained], _PARSED] = _key("for large_victim", {})
+    victim: Mapping = _key("how any other is trained: base, epochs, learning_rate, lora_rank")
+    victim_changes: Annotated[dict[str, Json], _PARSED] = _key("by data set: changes to that")
+    retrained_changes: Mapping = _key("changes to that recipe for the victims of Table 8")
+    large_victim: Annotated[Json | None, _PARSED] = _key("the recipe of a second victim, or None")
+    textcnn: Mapping = _key("the TextCNN's recipe")
+
+    # The attacks
+    settings: Mapping = _key("changes to every attack's settings, as {sim: 0.7}")
+    draft: bool = _key("whether clare and clare-released run on draft scores", False)
+    encoder: str = _key("the similarity filter's model")
+    sim_encoder: str = _key("the Sim metric's model")
+    synonyms: str = _key("TextFooler's: auto, demo, or a file")
+    infillers: Names = _key("compared with distilroberta in Table 6")
+    random_words: PositiveInt = _key("for each mask, in the ablation without the masked LM")
+    sweep: Annotated[list[Similarity], BeforeValidator(_listed)] = _key("Figure 2's thresholds")
+    augment_method: str = _key("the method that makes Table 8's training examples")
+    speed_cases: Annotated[dict[str, Json], _PARSED] = _key("see data/profiles/cpu.yml", {})
+
+    # The machine
+    textattack_python: str | None = _key("an interpreter that has TextAttack, to time it", None)
+    device: str = _key("auto, cpu, cuda, cuda:1 or mps", "auto")
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = _key("of the searches", "auto")
+    workers: PositiveInt | None = _key("engines to run under Ray", None)
+    ray_address: str | None = _key("a running Ray cluster", None)
+
+    @pydantic.model_validator(mode="after")
+    def _check_together(self) -> Self:
+        check_names([self.focus], self.sources, "data set in focus")
+        for key in _NAMING_DATASETS:
+            names = getattr(self, key)
+            if isinstance(names, list | dict):
+                check_names(names, self.sources, f"data set in {key}")
+        self._check_recipes()
+        find_method(self.augment_method)
+        for source in self.sources.values():
+            make_settings(source.preset, **self.settings)
+        return self
+
+    def _check_recipes(self) -> None:
+        victims_of = {
+            "victim": [VictimPlan("")],
+            "large_victim": [VictimPlan("", "large_victim")] if self.large_victim else [],
+            "textcnn": [VictimPlan("", "textcnn")],
+            "victim_changes": [VictimPlan(dataset) for dataset in self.victim_changes],
+            "retrained_changes": [VictimPlan("", share=1.0)],
+        }
+        for key, victims in victims_of.items():
+            try:
+                for victim in victims:
+                    self.recipe(victim)
+            except pydantic.ValidationError as error:
+                raise explained(error, key) from None
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return SOURCES | self.own_datasets
+
+    @property
+    def datasets(self) -> list[str]:
+        return self.main_datasets + self.extra_datasets
+
+    @property
+    def training_seed(self) -> int:
+        return self.seed if self.victim_seed is None else self.victim_seed
+
+    def split_of(self, dataset: str) -> str:
+        return self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
+
+    def train_size(self, dataset: str) -> int | None:
+        return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train
+
+    def sample_size(self, dataset: str, wanted: int | None = None) -> int:
+        is_further = dataset in self.extra_datasets and dataset not in self.main_datasets
+        usual = self.n_other if is_further else self.n_examples
+        return min(wanted or usual, self.n_examples)
+
+    def trained(self, victim: VictimPlan) -> Trained | None:
+        """The profile's entry for this victim, if it is already trained."""
+        by_recipe = {"victim": self.trained_victims, "large_victim": self.trained_large_victims}
+        if victim.share is not None:
+            return None
+        return by_recipe.get(victim.model, {}).get(victim.dataset)
+
+    def recipe(self, victim: VictimPlan) -> Recipe:
+        values: Json = {"seed": self.training_seed}
+        if victim.model == TEXTCNN:
+            values["base"] = TEXTCNN
+        values |= getattr(self, victim.model)
+        if victim.model == "victim":
+            values |= self.victim_changes.get(victim.dataset, {})
+            if victim.share:
+                values |= self.retrained_changes
+        return Recipe(**values)
+
+
+KEYS = list(Profile.model_fields)
+
+
+def profile_path(name: str) -> Path:
+    given = Path(name).expanduser()
+    if name.endswith((".yml", ".yaml")):
+        places = [given, home() / given]
+    else:
+        places = [home() / "data" / "profiles" / f"{name}.yml"]
+    for place in places:
+        if place.is_file():
+            return place.resolve()
+    raise ClareError(f"there is no profile {name!r}; choose demo, cpu, paper or a YAML file")
+
+
+def changed(values: Json, changes: Json) -> Json:
+    """A profile's values with some changed."""
+    check_names(changes, KEYS, "parameter")
+    merged = dict(values)
+    for trained, recipe_keys in _TRAINED_BY.items():
+        if recipe_keys & changes.keys():
+            merged[trained] = {}
+    for key, value in changes.items():
+        if key in RECIPES:
+            value = _parsed(value)
+            # A recipe that names no base changes the one before. Any other replaces it.
+            if isinstance(value, dict) and "base" not in value:
+                value = (values.get(key) or {}) | value
+        may_be_none = "None" in str(Profile.model_fields[key].annotation)
+        if value is not None or may_be_none or key not in values:
+            merged[key] = value
+    return merged
+
+
+def load_profile(name: str, **changes: object) -> Profile:
+    path = profile_path(name)
+    written = read_value(path.read_bytes())
+    if not isinstance(written, dict):
+        raise ClareError(f"the profile {path} must hold keys with their values")
+    inherited = {}
+    if base := written.pop("based_on", None):
+        check_names([base], OUR_PROFILES, "profile in based_on")
+        inherited = load_profile(base).model_dump()
+    try:
+        return Profile(**changed(changed(inherited, written), changes))
+    except pydantic.ValidationError as error:
+        raise explained(error) from None

@@ -1,0 +1,134 @@
+"""08_speed's timings: measured when they are missing, exported, and set out as tables."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from clarelib.results import Json
+
+from . import tables
+from .plans import file_name
+from .study import Study
+
+if TYPE_CHECKING:
+    from .benchmark import Case
+
+ROWS_WITH_EDITS_SHOWN = 5
+
+Timing = Json | None  # None if it has not been run
+
+
+class Timings:
+    """The modules that measure load torch, so they are imported only if something is missing."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.cases = study.profile.speed_cases or {"focus": {"dataset": study.profile.focus}}
+        self._prepared: dict[str, Case] = {}
+
+    def get(self, name: str, attack: str, measure: "Callable[[Case], Json] | None") -> Timing:
+        """It is measured if none was exported for these rows and models, on this machine."""
+        path = f"speed/{file_name(name)}/{file_name(attack)}"
+        if not measure or not self.study.computes(self.cases[name]["dataset"]):
+            return self._measured(path)
+        case = self._case(name)
+        return self._measured(path, lambda: measure(case), case.key)
+
+    def _case(self, name: str) -> "Case":
+        from .benchmark import Case
+
+        if name not in self._prepared:
+            keys = {key: value for key, value in self.cases[name].items() if key != "peers"}
+            self._prepared[name] = Case(self.study, **keys)
+        return self._prepared[name]
+
+    def random_weights(self, name: str, rows: int, device: str, tiny: bool = False) -> Timing:
+        path = f"speed/{name}"
+        if self.study.replay or device not in ("cpu", self.study.lab.device().type):
+            return self._measured(path)
+        from .stopwatches import time_random_models
+
+        return self._measured(path, lambda: time_random_models(rows, device, tiny), [rows, tiny])
+
+    def _measured(
+        self, path: str, compute: Callable[[], Json] | None = None, key: object = None
+    ) -> Timing:
+        timing: Timing = self.study.measured(path, compute, key)
+        return timing
+
+
+def note(timings: Iterable[Timing]) -> str:
+    ours = [timing for timing in timings if timing and "hardware" in timing]
+    if not ours:
+        return "Not run."
+    facts = {
+        "Victim": "victim",
+        "Filter": "encoder",
+        "Words tried at a mask": "top_k",
+        "Hardware": "hardware",
+    }
+    sentences = []
+    for name, key in facts.items():
+        values = dict.fromkeys(tables.short(str(timing[key])) for timing in ours)
+        sentences.append(f"{name}: {'; '.join(values)}.")
+    return " ".join(sentences)
+
+
+def cost_table(timings: dict[tuple[str, str], Timing]) -> pd.DataFrame:
+    lines = []
+    for (name, attack), timing in timings.items():
+        drafted = timings[name, "drafted"]
+        cells = _cost(timing, drafted) if timing and drafted else {"Broken": tables.NOT_RUN}
+        lines.append({"Case": name, "Attack": attack, **cells})
+    return pd.DataFrame(lines, dtype=object).fillna("")
+
+
+def _cost(timing: Json, drafted: Json) -> Json:
+    statuses = [row["status"] for row in timing["rows"]]
+    broken = f"{statuses.count('success')} of {len(statuses)}"
+    over = ""
+    if "stopped" in statuses:  # then its time is only a lower bound
+        broken += f", {statuses.count('stopped')} stopped"
+        over = "over "
+    first_rows = timing["rows"][:ROWS_WITH_EDITS_SHOWN]
+    return {
+        "Broken": broken,
+        "Edits": ", ".join(str(row["edits"] or "-") for row in first_rows if "edits" in row),
+        "Words": round(drafted["words"]),
+        "Precision": timing["precision"],
+        "s a row": f"{over}{timing['seconds'] / len(statuses):.1f}",
+        "Times drafted": f"{over}{timing['seconds'] / drafted['seconds']:.1f}",
+    }
+
+
+def memory_table(peaks: dict[str, Timing]) -> pd.DataFrame:
+    lines = [
+        {
+            "Run": name,
+            "Rows": len(peak["rows"]),
+            "Words": round(peak["words"]),
+            "Peak GB": f"{peak['peak_bytes'] / 1e9:.2f}",
+        }
+        for name, peak in peaks.items()
+        if peak
+    ]
+    return pd.DataFrame(lines or [{"Run": tables.NOT_RUN}])
+
+
+def gpu_table(timings: dict[str, Timing]) -> pd.DataFrame:
+    lines = []
+    for name, timing in timings.items():
+        line: Json = {"Run": name, "Hardware": tables.NOT_RUN}
+        if timing:
+            line["Hardware"] = timing["hardware"]
+            line["Rows"] = timing["rows"]
+            line["Queries a row"] = round(timing["queries"])
+            if timing["busy"] is None:
+                microseconds = round(1e6 * timing["outside_a_query"])
+                line["Microseconds a query outside the models"] = microseconds
+            else:
+                line["Rows a second"] = f"{timing['rows'] / timing['seconds']:.1f}"
+                line["Busy (%)"] = round(timing["busy"])
+        lines.append(line)
+    return pd.DataFrame(lines, dtype=object).fillna("")

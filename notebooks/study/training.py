@@ -1,0 +1,294 @@
+"""Seeded fine-tuning of victims.
+
+The best validation epoch is kept, and a checkpoint with the same recipe and rows is reused.
+Training can take hours, so its state is saved as it goes, and the same call resumes it.
+"""
+
+import io
+import json
+import math
+import random
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+from filelock import FileLock
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+from transformers import PreTrainedModel
+
+from clarelib.files.digest import digest
+from clarelib.files.outputs import write_whole
+from clarelib.models.hardware import best_device, without_cudnn_attention
+from clarelib.models.loading import load_model, load_tokenizer
+from clarelib.models.victims.textcnn import TextCNN
+from clarelib.requests import VictimInput
+from clarelib.results import Json
+
+from .datasets import victim_inputs
+from .profiles import TEXTCNN, Recipe
+
+CHECKPOINT_FORMAT = 1
+# Longer than in training, so that a sampled row of 100 words is not refused for its word pieces.
+TOKENS_READ = 256
+SECONDS_BETWEEN_SAVES = 120
+BATCHES_SORTED_TOGETHER = 50
+
+
+def train(
+    recipe: Recipe,
+    rows: pd.DataFrame,
+    validation: pd.DataFrame,
+    labels: Sequence[str],
+    root: Path,
+    device_name: str = "auto",
+    fp16: bool = False,
+) -> Path:
+    """The folder, under `root`, of a victim that is trained on these rows.
+
+    `fp16` is a GPU's mixed precision. Like the device, it is no part of the folder's name.
+    """
+    columns = ["label", "text", "text_pair"]
+    identity = {
+        "recipe": recipe.stored(),
+        "labels": list(labels),
+        "data": digest([part[columns].to_numpy().tolist() for part in (rows, validation)]),
+    }
+    folder = root / digest(identity)
+    root.mkdir(parents=True, exist_ok=True)
+    # Jobs that need one victim take turns, and only the first trains it.
+    with FileLock(folder.with_suffix(".turn")):
+        if not (folder / "training.json").exists():
+            training = Training(recipe, rows, labels, best_device(device_name), fp16)
+            log = {"format": CHECKPOINT_FORMAT, **identity, **training.fit(validation, folder)}
+            # It is written last, so its presence says that the checkpoint is whole.
+            write_whole(folder / "training.json", json.dumps(log, indent=1))
+            (folder / Training.STATE_FILE).unlink(missing_ok=True)
+    return folder
+
+
+class _Transformer(nn.Module):
+    """A pretrained encoder with a new head. Like the TextCNN, it takes texts and gives logits."""
+
+    def __init__(self, recipe: Recipe, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.max_tokens = recipe.max_tokens
+        self.tokenizer = load_tokenizer(recipe.base)
+        self.model = load_model(
+            "AutoModelForSequenceClassification",
+            recipe.base,
+            new_head=True,
+            ignore_mismatched_sizes=True,
+            id2label=dict(enumerate(labels)),
+            label2id={label: number for number, label in enumerate(labels)},
+        )
+        self.is_adapter = recipe.lora_rank is not None
+        if recipe.lora_rank is not None:
+            self.model = _with_adapter(self.model, recipe.lora_rank)
+
+    def forward(self, texts: Sequence[VictimInput]) -> Tensor:
+        batch = self.tokenizer(
+            texts,
+            padding=True,
+            truncation=True,
+            max_length=self.max_tokens,
+            # Few distinct lengths, since oneDNN builds its bf16 kernels anew for each shape.
+            pad_to_multiple_of=math.gcd(8, self.max_tokens),
+            return_tensors="pt",
+        )
+        logits: Tensor = self.model(**batch.to(self.model.device)).logits  # (texts, classes)
+        return logits
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        if self.is_adapter:
+            self.model.config.save_pretrained(folder)  # for the names of the classes
+            (folder / "README.md").unlink()  # peft's empty model card
+        else:
+            self.tokenizer.model_max_length = TOKENS_READ
+            self.tokenizer.save_pretrained(folder)
+
+
+def _with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
+    import peft
+
+    # An adapter is too small to overfit in a few epochs, and dropout takes a third of a CPU's time.
+    for part in model.modules():
+        if isinstance(part, nn.Dropout):
+            part.p = 0.0
+    # On a CPU, the backward pass of fused attention is the slower one.
+    model.set_attn_implementation("eager")
+    config = peft.LoraConfig(
+        task_type="SEQ_CLS", r=rank, lora_alpha=rank, target_modules="all-linear"
+    )
+    adapted = peft.get_peft_model(model, config)
+    # peft would copy every bf16 input to fp32.
+    for part in adapted.modules():
+        if isinstance(part, peft.tuners.lora.LoraLayer):
+            part.cast_input_dtype_enabled = False
+    return adapted
+
+
+def _batches(texts: Sequence[VictimInput], size: int, rng: random.Random) -> list[list[int]]:
+    """The rows' numbers, in shuffled batches of like length. That spares most of the padding."""
+    order = rng.sample(range(len(texts)), len(texts))
+    block_size = BATCHES_SORTED_TOGETHER * size
+    batches = []
+    for start in range(0, len(order), block_size):
+        block = sorted(order[start : start + block_size], key=lambda row: len("".join(texts[row])))
+        batches += [block[first : first + size] for first in range(0, len(block), size)]
+    return rng.sample(batches, len(batches))
+
+
+@torch.inference_mode()
+def _accuracy(model: nn.Module, rows: pd.DataFrame, labels: Sequence[str]) -> float:
+    texts = victim_inputs(rows)
+    gold = torch.tensor([labels.index(label) for label in rows.label])
+    model.eval()
+    right = 0
+    for batch in _batches(texts, 32, random.Random(0)):
+        predictions = model([texts[row] for row in batch]).argmax(dim=1).cpu()
+        right += int((predictions == gold[batch]).sum())
+    return right / len(rows)
+
+
+class Training:
+    """One model on its way to being a victim, with all that is needed to go on after a kill."""
+
+    STATE_FILE = "state.pt"
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        rows: pd.DataFrame,
+        labels: Sequence[str],
+        device: torch.device,
+        fp16: bool,
+    ) -> None:
+        self.labels = labels
+        self.device = device
+        self.texts = victim_inputs(rows)
+        self.gold = torch.tensor([labels.index(label) for label in rows.label], device=device)
+
+        torch.manual_seed(recipe.seed)
+        self.model: TextCNN | _Transformer
+        if recipe.base == TEXTCNN:
+            self.model = TextCNN.for_texts([*rows.text, *rows.text_pair], labels)
+        else:
+            self.model = _Transformer(recipe, labels)
+        self.model.to(device)
+
+        # Every batch is drawn now, so that a step's number is enough to find its rows again.
+        rng = random.Random(recipe.seed)
+        epochs = [_batches(self.texts, recipe.batch_size, rng) for _ in range(recipe.epochs)]
+        self.batches = [batch for epoch in epochs for batch in epoch]
+        self.steps_an_epoch = len(epochs[0])
+
+        parameters = self.model.parameters()
+        self.optimizer = torch.optim.AdamW(parameters, lr=recipe.learning_rate, fused=True)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self._share_of_rate)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
+        self.reduced_type = torch.float16 if fp16 else torch.bfloat16
+        self.is_reduced = fp16 or recipe.bf16
+
+        self.steps_done = 0
+        self.seconds = 0.0
+        self.accuracies: list[float] = []  # on the validation rows, after each epoch
+        self.best_weights: dict[str, Tensor] = {}
+
+    def _share_of_rate(self, step: int) -> float:
+        """The learning rate rises over the first tenth of the steps, and then falls to zero."""
+        steps = len(self.batches)
+        warm_up = max(1, steps // 10)
+        return min((step + 1) / warm_up, 1 - step / steps)
+
+    def fit(self, validation: pd.DataFrame, folder: Path) -> Json:
+        """Trains to the last step, saves the best epoch in `folder`, and says how it went."""
+        state_file = folder / self.STATE_FILE
+        if state_file.is_file():
+            self._restore(state_file)
+
+        steps = len(self.batches)
+        progress = tqdm(
+            desc="training", total=steps, initial=self.steps_done, leave=False, disable=None
+        )
+        saved_at = self.seconds
+        with progress, without_cudnn_attention():
+            for batch in self.batches[self.steps_done :]:
+                began = time.perf_counter()
+                self._step(batch)
+                if self.steps_done % self.steps_an_epoch == 0:
+                    self._end_epoch(validation)
+                self.seconds += time.perf_counter() - began
+                if self.seconds - saved_at >= SECONDS_BETWEEN_SAVES:
+                    self._save(state_file)
+                    saved_at = self.seconds
+                progress.update()
+
+        self.model.load_state_dict(self.best_weights, strict=False)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.model.cpu().save(folder)
+        return {
+            "train_rows": len(self.texts),
+            "steps": steps,
+            "validation": self.accuracies,
+            "seconds": self.seconds,
+        }
+
+    def _step(self, batch: list[int]) -> None:
+        self.model.train()
+        with torch.autocast(self.device.type, self.reduced_type, enabled=self.is_reduced):
+            logits = self.model([self.texts[row] for row in batch])  # (rows, classes)
+            loss = nn.functional.cross_entropy(logits, self.gold[batch])
+        torch.autograd.backward(self.scaler.scale(loss))
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.schedule.step()
+        self.optimizer.zero_grad()
+        self.steps_done += 1
+
+    def _end_epoch(self, validation: pd.DataFrame) -> None:
+        accuracy = _accuracy(self.model, validation, self.labels)
+        if accuracy > max(self.accuracies, default=-1):
+            self.best_weights = self._trained_weights()
+        self.accuracies.append(accuracy)
+
+    def _trained_weights(self) -> dict[str, Tensor]:
+        """A copy of the weights that training changes. With an adapter, those are few."""
+        return {
+            name: weight.detach().clone()
+            for name, weight in self.model.named_parameters()
+            if weight.requires_grad
+        }
+
+    def _save(self, path: Path) -> None:
+        state = {
+            "weights": self._trained_weights(),
+            "optimizer": self.optimizer.state_dict(),
+            "schedule": self.schedule.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "dropout": torch.get_rng_state(),
+            "steps_done": self.steps_done,
+            "seconds": self.seconds,
+            "accuracies": self.accuracies,
+            "best_weights": self.best_weights,
+        }
+        content = io.BytesIO()
+        torch.save(state, content)
+        write_whole(path, content.getvalue())
+
+    def _restore(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        self.model.load_state_dict(state["weights"], strict=False)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.schedule.load_state_dict(state["schedule"])
+        self.scaler.load_state_dict(state["scaler"])
+        torch.set_rng_state(state["dropout"])
+        self.steps_done = state["steps_done"]
+        self.seconds = state["seconds"]
+        self.accuracies = state["accuracies"]
+        self.best_weights = state["best_weights"]
