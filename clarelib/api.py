@@ -6,6 +6,7 @@ The engine is imported late, so that a mistake in the arguments is reported befo
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -16,9 +17,11 @@ from clarelib.files.outputs import check_output
 from clarelib.files.rows import Row
 from clarelib.requests import Probabilities, Request, Steps, T, VictimInput
 from clarelib.results import Json, Label, Result, Results
-from clarelib.settings import Preset, Settings, make_settings
+from clarelib.settings import Preset, Settings, default_method, make_settings
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from clarelib.engine.engine import Engine
     from clarelib.engine.run import Engines
     from clarelib.search import Search, Target
@@ -112,7 +115,9 @@ class Attacker:
             text_column, pair_column, label_column, format, header: How a table is laid out.
             limit: Attack only the first so many rows.
             method: The name of a search, or your own as a generator function.
-            preset: "natural", "paper" or a data set of the paper, such as "ag_news".
+            preset: "natural", "paper" or a data set of the paper, such as "ag_news". If you name
+                neither a published method nor a preset of the paper, only believable failures
+                count.
             out: A JSON Lines file that gets each result as it finishes. The same call resumes it.
             progress: Whether to show a bar. By default, only where a person is watching.
             Any other: A field of `clarelib.settings.Settings`, such as `query_budget`.
@@ -243,10 +248,43 @@ def attack(texts: str | Rows, victim: object, **options: Any) -> Result | Result
         >>> len(result.edits)
         1
     """
-    for_attacker = {name: options.pop(name) for name in ATTACKER_OPTIONS if name in options}
+    for_attacker = _take(options, ATTACKER_OPTIONS)
     task = _Task.of(texts, language=for_attacker.get("language", "en"), **options)
     with Attacker(victim, **for_attacker) as attacker:
         return attacker._attack(task)
+
+
+def weaknesses(results: Results, victim: object, rows: Any, **options: Any) -> "pd.DataFrame":
+    """See `Results.weaknesses`."""
+    attacker_options = _take(options, ATTACKER_OPTIONS)
+    examples = _read(rows, **options)
+    from clarelib.quality.weaknesses import find_weaknesses
+
+    attacker = victim if isinstance(victim, Attacker) else Attacker(victim, **attacker_options)
+    return find_weaknesses(attacker._engine, results, examples)
+
+
+def _take(options: Json, names: Iterable[str]) -> Json:
+    """Takes the options of these names out."""
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _read(
+    rows: str | Rows,
+    labels: object = None,
+    text_pairs: object = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    format: str | None = None,
+    header: bool = True,
+    limit: int | None = None,
+) -> Examples:
+    columns = Columns(text_column, pair_column, label_column, format, header)
+    return read_examples(rows, labels, text_pairs, columns, limit)
+
+
+READING_OPTIONS = tuple(signature(_read).parameters)[1:]
 
 
 @dataclass(frozen=True)
@@ -265,15 +303,7 @@ class _Task:
         cls,
         texts: str | Rows,
         *,
-        labels: object = None,
-        text_pairs: object = None,
-        text_column: str | None = None,
-        pair_column: str | None = None,
-        label_column: str | None = None,
-        format: str | None = None,
-        header: bool = True,
-        limit: int | None = None,
-        method: "str | Search" = "clare",
+        method: "str | Search | None" = None,
         preset: Preset = None,
         out: str | Path | None = None,
         progress: bool | None = None,
@@ -281,11 +311,12 @@ class _Task:
     ) -> "_Task":
         from clarelib.search import find_method
 
+        method = method or default_method(preset)
         find_method(method)
+        reading = _take(changes, READING_OPTIONS)
         settings = make_settings(preset, method, **changes)
         records = Path(out).expanduser() if out else None
         if records:
             check_output(records, inputs=[texts] if isinstance(texts, Path) else [])
-        columns = Columns(text_column, pair_column, label_column, format, header)
-        examples = read_examples(texts, labels, text_pairs, columns, limit)
+        examples = _read(texts, **reading)
         return cls(examples, isinstance(texts, str), method, settings, records, progress)

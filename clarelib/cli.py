@@ -108,13 +108,16 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
     add("file", type=_path, help="CSV, TSV, Excel, JSON, Parquet or .txt lines, gzipped or not")
     _add_victim(add)
     _add_run(add)
-    add("--method", help=f"one of {METHODS}")
+    add("--method", help=f"by default clare-natural, which finds believable failures; or {METHODS}")
     add("--target-label", metavar="NAME", help="a success must get this class")
     _switch(add, "--draft", "faster: the victim's weights choose what it is asked")
     _add_file(parser)
 
     add = parser.add_argument_group("constraints").add_argument
-    add("--preset", help=f"natural; one of {', '.join(PRESETS)}; or both, as natural,yelp")
+    add(
+        "--preset",
+        help=f"natural (the default); one of {', '.join(PRESETS)}; or both, as natural,yelp",
+    )
     add("--protect", action="append", metavar="PHRASE", help="never touch this; may be repeated")
     add("--banned", action="append", metavar="WORD", help="never write this; may be repeated")
     add("--query-budget", type=int, metavar="N", help="the most queries for one row")
@@ -159,8 +162,22 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(commands.export, "records").add_argument
     add("--out", type=_path, required=True, help="a .jsonl, .parquet or .csv file")
-    add("--valid-only", action="store_true", help="only those that the label judge accepts")
+    add(
+        "--valid-only",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="leave out those whose label a judge doubts (default: yes)",
+    )
+    add(
+        "--marks", type=_path, metavar="MARKS", help="your marks from the report overrule the judge"
+    )
     add("--accepted", type=_path, metavar="MARKS", help=ACCEPTED)
+
+    weaknesses = command(commands.weaknesses, "records")
+    _add_victim(weaknesses.add_argument)
+    weaknesses.add_argument("--rows", type=_path, required=True, help="a file of held-out rows")
+    _add_file(weaknesses)
+    _add_hardware(weaknesses)
 
     add = command(commands.retest, "records").add_argument
     _add_victim(add)

@@ -10,6 +10,7 @@ from typing import Any
 
 import clarelib
 from clarelib.errors import ClareError, one_line
+from clarelib.files.identity import was_judged
 from clarelib.files.manifests import read_manifest
 from clarelib.files.outputs import check_output
 from clarelib.files.records import read_run
@@ -52,6 +53,8 @@ def attack(
     figures.append(f"{time.perf_counter() - began:,.0f} s in all")
     print(f"{', '.join(figures)}; the records are in {out}")
     _print_counts(results)
+    if was_judged(read_manifest(out)["identity"]):
+        print("Only believable failures count. A row has held if none was found.")
     return fail_above is not None and _fails(gates.on_rows(results, fail_above))
 
 
@@ -74,6 +77,7 @@ def retest(
     attacker = clarelib.Attacker(
         _victim(victim, allow_pickle),
         class_names=class_names,
+        language=manifest["identity"].get("language", "en"),
         on_label=on_label or manifest["identity"].get("on_label"),
         precision="fp32",
     )
@@ -117,12 +121,36 @@ def report(records: Path, out: Path, no_judge: bool) -> None:
     print(f"The report is in {out}")
 
 
-def export(records: Path, out: Path, valid_only: bool, accepted: Path | None) -> None:
+def export(
+    records: Path, out: Path, valid_only: bool, marks: Path | None, accepted: Path | None
+) -> None:
     """write a run's successes as training rows"""
     from clarelib.report.export import write_training_rows
 
-    count = write_training_rows(records, out, valid_only, accepted)
-    print(f"{count:,} training rows are in {out}")
+    exported = write_training_rows(records, out, valid_only, marks, accepted)
+    print(f"{exported.written:,} training rows are in {out}")
+    if exported.doubted:
+        print(
+            f"{exported.doubted:,} are left out, since a judge doubts that they keep their label. "
+            "Accept them in the report and give --marks, or give --no-valid-only."
+        )
+    if exported.turned_down:
+        print(f"{exported.turned_down:,} are left out by your marks.")
+    if not exported.has_labels:
+        print("The run had no gold labels, so the column victim_label holds the victim's guesses.")
+
+
+def weaknesses(records: Path, victim: str, rows: Path, allow_pickle: bool, **flags: Any) -> None:
+    """try the edits that broke a run's rows on other rows, to say why the model fails"""
+    from clarelib.report import findings
+
+    manifest, results = read_run(records)
+    of_run = {name: manifest["identity"].get(name) for name in ("on_label", "language")}
+    options = _given(of_run) | _given(flags)
+    table = results.weaknesses(_victim(victim, allow_pickle), rows, **options)
+    findings.save_findings(records, results, table)
+    print(*findings.conclusion(findings.read_findings(records, results) or []), sep="\n")
+    print(f"Every edit is in {findings.findings_path(records)}; `clare report` now shows them.")
 
 
 def reproduce(notebooks: list[str], profile: str, replay: bool, assignments: Assignments) -> None:

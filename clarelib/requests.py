@@ -88,6 +88,10 @@ class Fill(Request[tuple[str, str, int], Sequence[tuple[str, float]]]):
     """For (left, right, top_k): the words that could stand between, with their probabilities."""
 
 
+class Rephrase(Request[tuple[str, str, str, int], Sequence[str]]):
+    """For (left, word, right, top_k): the words that could stand there, and say the same."""
+
+
 class Substitute(Request[tuple[str, str, str, int], Sequence[str]]):
     """For (left, word, right, top_k): what BERT would write there, seeing the word."""
 
@@ -114,6 +118,10 @@ class Loss(Request[str, float]):
 
 class Judge(Request[Change, float]):
     """An entailment model's doubt, from 0 to 1, that a change keeps the label."""
+
+
+class Entail(Request[tuple[str, str], float]):
+    """That model's probability that the first text entails the second."""
 
 
 class Opinion(Request[tuple[VictimInput, tuple[str, ...], str | None], Probabilities]):

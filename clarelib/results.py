@@ -1,6 +1,7 @@
 """What an attack returns: a result for each row, shown as a coloured diff."""
 
 import html
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -48,9 +49,7 @@ class Meaning(NamedTuple):
 MEANINGS = {
     Stop.SUCCESS: Meaning("success", "broken", "the label changed"),
     Stop.HELD: Meaning("failed", "held", "the label held"),
-    Stop.JUDGED: Meaning(
-        "failed", "held", "no edits that keep the true label changed the prediction"
-    ),
+    Stop.JUDGED: Meaning("failed", "held", "no believable failure was found"),
     Stop.CAP: Meaning("failed", "held", "the cap on edits was reached"),
     Stop.BUDGET: Meaning("failed", "inconclusive", "the query budget ran out"),
     Stop.NO_CANDIDATES: Meaning(
@@ -312,16 +311,66 @@ class Results(list[Result]):
 
         return quality(self, **models)
 
-    def training_rows(self) -> "pd.DataFrame":
-        """Each success's edited text, with the label that it should have got."""
+    def training_rows(self, valid_only: bool = True, language: str = "en") -> "pd.DataFrame":
+        """Each success's edited text, with the label that it should have got.
+
+        If the run had no gold labels, the column is `victim_label`, and not `label`: it is only
+        what the victim said of the original.
+
+        Args:
+            valid_only: Leave out each success whose label a judge doubts, and say how many. The
+                judge is an entailment model, which is loaded for this.
+            language: The code of the texts' language.
+
+        Example:
+            >>> results = clarelib.attack(["A good film."], victim, labels=[1], method="clare")
+            >>> len(results.training_rows(valid_only=False)), len(results.training_rows())
+            (1, 0)
+        """
         import pandas as pd
 
+        successes = self.successes
+        if valid_only and successes:
+            from clarelib.quality.doubts import doubted
+
+            left_out = doubted(successes, language)
+            if left_out:
+                warnings.warn(
+                    f"{len(left_out):,} of {len(successes):,} successes are left out, since a "
+                    "judge doubts that they keep their label; valid_only=False keeps them",
+                    stacklevel=2,
+                )
+            successes = Results(one for one in successes if one.index not in left_out)
+
+        label_column = "label" if all(result.labelled for result in self) else "victim_label"
         rows = []
-        for result in self.successes:
-            row = {"text": result.text, "text_pair": result.text_pair or "", "label": result.label}
-            row[result.attacked] = result.adversarial
-            rows.append(row)
-        return pd.DataFrame(rows, columns=["text", "text_pair", "label"])
+        for result in successes:
+            row = {"text": result.text, "text_pair": result.text_pair or ""}
+            rows.append(row | {result.attacked: result.adversarial, label_column: result.label})
+        return pd.DataFrame(rows, columns=["text", "text_pair", label_column])
+
+    def weaknesses(self, victim: object, rows: object, **options: Any) -> "pd.DataFrame":
+        """Tries the edits that broke these rows on other rows, to find those that break many.
+
+        Args:
+            victim: The classifier that was attacked.
+            rows: Held-out rows, in any form that `attack` takes. A few hundred are needed.
+            **options: Those of `Attacker`, and those of `attack` that say how rows are read.
+
+        Returns:
+            A line for each `edit` that fits ten rows or more of its `label`, the worst first. It
+            has the `share` of those `rows` that are `broken`, in percent, with a 95% interval from
+            `low` to `high`. `control` is the share that a harmless word breaks. `is_weakness` says
+            whether the edit breaks more than that, beyond chance.
+
+        Example:
+            >>> results = clarelib.attack(["It is a good film."], victim)
+            >>> list(results.weaknesses(victim, ["It is a fine film."]).columns)[:5]
+            ['edit', 'label', 'rows', 'broken', 'share']
+        """
+        from clarelib.api import weaknesses
+
+        return weaknesses(self, victim, rows, **options)
 
     def _repr_pretty_(self, printer: "RepresentationPrinter", cycle: bool) -> None:
         shown = [result.diff() for result in self[:ROWS_SHOWN]]

@@ -12,6 +12,7 @@ from clarelib.language import find_language
 from clarelib.text import KINDS, Kind
 
 BASELINES = ("textfooler", "textfooler-lm", "bert-attack")
+OUR_METHODS = ("clare-natural", "clare-frugal", "clare-labels")
 
 
 def _in_papers_order(kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
@@ -90,6 +91,10 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     banned: Annotated[tuple[Word, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
     # Names and numbers stay, and a new word must suit the grammar of its place.
     careful_words: bool = False
+    # If not 0, a word is replaced only by one of this many that the infiller finds to say the same.
+    rephrase_top_k: NonNegativeInt = 0
+    # The words around an edit must entail their original, and it them, with over this probability.
+    least_entailment: Share | None = None
     # The most that a language model's mean loss may rise in the window around an edit.
     max_loss_rise: Annotated[float, Field(ge=-10, le=10)] | None = None
     # The most that the task judge's probability of the gold label may fall.
@@ -107,11 +112,15 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     def judges(self) -> list[str]:
         """The roles of the models, besides the similarity filter, that may turn an edit away."""
         is_asked = {
-            "judge": self.keep_label,
+            "judge": self.keep_label or self.least_entailment is not None,
             "language_model": self.max_loss_rise is not None,
             "task_judge": self.max_task_doubt is not None,
         }
         return [role for role in is_asked if is_asked[role]]
+
+    @property
+    def has_filter(self) -> bool:
+        return any(self.least_cosine(kind) is not None for kind in self.actions)
 
     def k(self, kind: Kind) -> float:
         return {"replace": self.k_replace, "insert": self.k_insert, "merge": self.k_merge}[kind]
@@ -145,20 +154,27 @@ PRESETS: dict[str, dict[str, Any]] = {
     "qqp": {**_PAIR, "least_drop": 1e-4},
     "mrpc": {**_PAIR, "least_drop": 1e-2},
 }
-# Ours, for successes that a person would accept. It goes on top of a data set's preset.
-NATURAL = {
+# Ours, for successes that a person would believe. It may go on top of a data set's preset.
+NATURAL: dict[str, Any] = {
+    # A new word is likely in its place, is good grammar there, and says what the old one said.
     "actions": ("replace", "insert"),
     "k_replace": 1e-3,
-    "k_insert": 1e-3,
+    "k_insert": 1e-2,
     "careful_words": True,
-    "keep_label": True,
-    "max_loss_rise": 0.75,
-    "max_task_doubt": 0.1,
-    "max_edits": 4,
-    "undo": True,
+    "rephrase_top_k": 20,
     "protect_negations": True,
     "add_negations": False,
+    # Judges check that it does, in place of the similarity filter.
+    "max_loss_rise": 0.4,
+    "least_entailment": 0.8,
+    "keep_label": True,
+    **thresholds(None),
+    # The fewer the edits, the fewer the chances for a bad one.
+    "max_edits": 3,
+    "undo": True,
 }
+# The part of it that speaks of the label. The rest is about fluency.
+LABEL_RULE = {name: NATURAL[name] for name in ("keep_label", "least_entailment")}
 
 Preset = str | Sequence[str] | None
 
@@ -169,12 +185,19 @@ def preset_names(preset: Preset) -> list[str]:
     return list(preset or ())
 
 
+def default_method(preset: Preset) -> str:
+    """To name a preset of the paper, and not ours, is to ask for the paper's method."""
+    names = preset_names(preset)
+    return "clare" if names and "natural" not in names else "clare-natural"
+
+
 def make_settings(preset: Preset = None, method: object = "clare", **changes: Any) -> Settings:
     """The presets' values as they apply to the method, with the user's changes on top.
 
-    The change `sim` sets all three similarity thresholds.
+    With no preset, our own methods look for believable failures. A published method, or a user's
+    own, runs as in the paper. The change `sim` sets all three similarity thresholds.
     """
-    names = preset_names(preset)
+    names = preset_names(preset) or ["natural" if method in OUR_METHODS else "paper"]
     check_names(names, ["natural", *PRESETS], "preset")
     check_names(changes, ["sim", *Settings.model_fields], "setting")
     from_paper = [name for name in names if name in PRESETS]

@@ -93,6 +93,13 @@ class Models:
         chosen = random.Random(repr(key)).sample(self.words, min(5, len(self.words)))
         return [(word, 0.2**rank / 2) for rank, word in enumerate(chosen)]
 
+    def rephrase(self, places):
+        return [[word for word in self.words if word != "cold"] for _ in places]
+
+    def entailment(self, pairs):
+        """Only "awful" changes what a text says."""
+        return [float(("awful" in first) == ("awful" in second)) for first, second in pairs]
+
     def vocabulary(self):
         return self.words
 

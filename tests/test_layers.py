@@ -29,13 +29,13 @@ def imported(path):
             )
 
 
-def test_imports_point_down_but_for_the_quality_of_results():
+def test_imports_point_down_but_for_the_methods_of_results():
     upward = set()
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = {(*parts, "__init__")[1] for parts in imported(path) if parts[0] == "clarelib"}
         upward |= {(own, other) for other in used if HEIGHT[other] > HEIGHT[own]}
-    assert upward == {("results", "quality")}
+    assert upward == {("results", "quality"), ("results", "api")}
 
 
 def test_every_package_that_is_imported_is_declared():

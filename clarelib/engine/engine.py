@@ -103,7 +103,8 @@ class Engine:
         if own_models is None:  # a user's search may ask for any, and seldom for all
             helpers = {role: self.helpers.name(role, load=False) for role in ROLES}
         else:
-            needed = ["encoder", *own_models, *settings.judges]
+            filters = ["encoder"] if settings.has_filter else []
+            needed = [*filters, *own_models, *settings.judges]
             helpers = {role: self.helpers.name(role) for role in needed}
         models = {**self.victim_identity(), **helpers, "precision": self.runner.precision}
         is_multi_label = self.classes and self.classes.column is not None
@@ -128,7 +129,7 @@ class Engine:
             )
         if found.needs_scores and not victim.gives_scores:
             raise ClareError(
-                f"{name} gives only labels, and {method} needs probabilities; use clare-labels"
+                f"{name} gives only labels, and {method} needs probabilities; name no method, or clare-labels"
             )
         if settings.max_task_doubt is not None and not all(map(is_word, victim.classes)):
             raise ClareError(

@@ -55,7 +55,7 @@ def run_attack(
     checked = engines.check(examples.rows, settings)
     # If no row will reach a function, its classes stay unknown, and the labels only pass through.
     classes = checked.classes or list(dict.fromkeys(examples.labels or []))
-    rows = _labelled_rows(examples, classes)
+    rows = labelled_rows(examples, classes)
     if checked.classes:
         target_number(settings.target_label, classes)  # so that an unknown one is named now
     identity = engines.identity(method, settings)
@@ -105,7 +105,7 @@ def progress_bar(title: str, done: int, total: int, progress: bool | None) -> "t
     )
 
 
-def _labelled_rows(examples: Examples, classes: list[Label]) -> list[Row]:
+def labelled_rows(examples: Examples, classes: list[Label]) -> list[Row]:
     rows = examples.rows
     if examples.labels is None:
         second_texts = {label_key(row.text_pair) for row in rows if row.text_pair}

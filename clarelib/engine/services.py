@@ -25,6 +25,7 @@ class _Answerer(NamedTuple):
 
 _ANSWERERS: dict[RequestKind, _Answerer] = {
     requests.Fill: _Answerer(roles.INFILLER, lambda model, masks: model.fill(masks), 40),
+    requests.Rephrase: _Answerer(roles.INFILLER, lambda model, at: model.rephrase(at), 20),
     requests.Vocabulary: _Answerer(roles.INFILLER, lambda model, _: [model.vocabulary()]),
     requests.Compare: _Answerer(roles.ENCODER, lambda model, pairs: model.compare(pairs)),
     requests.Embed: _Answerer(roles.ENCODER, lambda model, texts: model.embed(texts), 10),
@@ -33,6 +34,7 @@ _ANSWERERS: dict[RequestKind, _Answerer] = {
     requests.Substitute: _Answerer(roles.SUBSTITUTER, lambda model, at: model.substitute(at), 40),
     requests.Opinion: _Answerer(roles.TASK_JUDGE, lambda model, asked: model.opinions(asked)),
     requests.Judge: _Answerer(roles.JUDGE, lambda model, changes: model.doubt(changes)),
+    requests.Entail: _Answerer(roles.JUDGE, lambda model, pairs: model.entailment(pairs)),
 }
 _DRAFTS_SIZE = 5000  # one answer holds the drafts of all of a row's candidates
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from clarelib.results import Json
-from clarelib.settings import Settings
+from clarelib.settings import LABEL_RULE, Settings
 
 # What format 1 did not record. Each is left out at its default, so old runs keep their identity.
 # A new setting needs a line here.
@@ -22,6 +22,8 @@ LATER_DEFAULTS: Json = {
     "undo": False,
     "side": "longer",
     "language": "en",
+    "rephrase_top_k": 0,
+    "least_entailment": None,
 }
 # Raised when a method's decisions are corrected, so that no run mixes rows from before and after.
 REVISIONS = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
@@ -47,6 +49,25 @@ def make_identity(
 def is_outdated(identity: Json) -> bool:
     """Whether the run's method has been corrected since."""
     return bool(identity.get("revision", 1) < REVISIONS.get(identity["method"], 1))
+
+
+def was_judged(identity: Json) -> bool:
+    """Whether the run's search has held each success to the natural preset's rule for labels."""
+    is_users_search = ":" in identity["method"]  # which need not ask the judges
+    is_as_strict = (identity.get("least_entailment") or 0) >= LABEL_RULE["least_entailment"]
+    return is_as_strict and identity["keep_label"] and not is_users_search
+
+
+def upgrade_step(recorded: Json, wanted: Json) -> str:
+    """What to add to a call whose defaults have changed since it began the recorded run."""
+    if not wanted.get("least_entailment") or recorded.get("least_entailment"):
+        return ""
+    if recorded.get("careful_words"):
+        return "The natural preset is stricter now; CHANGELOG.md has the settings of the old one."
+    return (
+        "By default only believable failures count now; to resume under the paper's settings, add "
+        "--preset paper (preset='paper')."
+    )
 
 
 def differences(recorded: Json, wanted: Json) -> list[str]:

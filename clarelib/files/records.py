@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest
-from clarelib.files.identity import differences
+from clarelib.files.identity import differences, upgrade_step
 from clarelib.files.manifests import FORMAT, load_manifest, manifest_path, read_manifest
 from clarelib.files.outputs import check_output, is_device, write_whole
 from clarelib.requests import Probabilities
@@ -148,6 +148,9 @@ class Recorder:
         self.manifest = read_manifest(self.path)
         found = differences(self.manifest["identity"], self.identity)
         if found:
+            step = upgrade_step(self.manifest["identity"], self.identity)
+            if step:
+                raise ClareError(f"{self.path} holds a run with other settings. {step}")
             raise self.refusal(f"another run ({'; '.join(found)})")
         self.results = _read_lines(self.path)
         _check_belong_together(self.path, self.manifest, self.results)

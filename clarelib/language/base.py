@@ -50,6 +50,8 @@ class Language:
     code: str
     name: str
     stop_words: frozenset[str]  # the small words that carry grammar, and not content
+    harmless_words: Sequence[str]  # that can be inserted almost anywhere, and change no label
+    obscene: str  # a pattern for the words that a careful edit never writes
 
     def is_negation(self, word: str) -> bool:
         raise NotImplementedError
@@ -61,6 +63,16 @@ class Language:
         if normal(word) in self.stop_words:
             return True
         return self.is_negation(word) or self.is_auxiliary(word)
+
+    def is_function_word(self, word: str) -> bool:
+        return self.is_stop_word(word)
+
+    def is_obscene(self, word: str) -> bool:
+        return bool(regex.fullmatch(self.obscene, word.lower()))
+
+    def takes_modifier(self, word: str) -> bool:
+        """Whether an adjective or an adverb could be inserted before it."""
+        raise NotImplementedError
 
     def is_whole_word(self, entry: str) -> bool:
         """Whether an entry of a model's vocabulary is a word, and not just the start of one."""

@@ -75,6 +75,11 @@ class English(Language):
     code = "en"
     name = "English"
     stop_words = NEGATIONS | AUXILIARIES | OTHER_STOP_WORDS
+    harmless_words = ("also", "then", "now", "thus", "here")
+    obscene = (
+        r"\w*(?:fuck|shit|cunt|nigg|fagg|bitch|whor|slut)\w*|(?:god)?damn\w*|crap\w*|piss\w*"
+        r"|retard\w*|ass(?:es|holes?)?|(?:bastard|dick|cock|prick|tit)s?|bloody|fr(?:eak|igg)ing?"
+    )
 
     def is_negation(self, word: str) -> bool:
         return _is_negation(word)
@@ -82,6 +87,14 @@ class English(Language):
     def is_auxiliary(self, word: str) -> bool:
         word = normal(word)
         return word in AUXILIARIES or word.endswith(("'re", "'m", "'ve", "'d", "'ll"))
+
+    def is_function_word(self, word: str) -> bool:
+        is_open_class = (_usual_tag(word) or "NN").startswith(("NN", "VB", "JJ", "RB"))
+        return self.is_stop_word(word) or not is_open_class
+
+    def takes_modifier(self, word: str) -> bool:
+        tag = _usual_tag(word) or ""
+        return any(tag.startswith(heads) for heads in _MODIFIES.values())
 
     def is_whole_word(self, entry: str) -> bool:
         """A tokenizer cannot tell, since "recomm" looks to it just like "record"."""

@@ -15,6 +15,7 @@ from clarelib.models.runner import Batch, Runner, Tokens, spell
 from clarelib.models.tokenizing import Tokenizer
 
 CONTEXT_TOKENS = 200  # on each side of a mask
+REPHRASED_TOKENS = 16  # on each side of a word that is rephrased
 WORD_STARTS = ("Ġ", "▁")  # how RoBERTa and SentencePiece mark a piece that follows a space
 
 Prediction = tuple[int, float]  # a token and its probability
@@ -41,6 +42,9 @@ class Infiller:
         self.tokenize = Tokenizer(self.tokenizer, bare=True)
         self.opening = spell([self.tokenizer.cls_token_id])
         self.closing = spell([self.tokenizer.sep_token_id])
+        # What stands between the two texts of a pair, found by trying.
+        [probe] = self.tokenize(["a"])
+        _, self.between, _ = spell(self.tokenizer("a", "a").input_ids).split(probe.ids)
         self.mask = spell([self.tokenizer.mask_token_id])
         self.pieces: list[str] = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
 
@@ -83,6 +87,29 @@ class Infiller:
         return lambda: [
             self.whole_words(predictions[:top_k], follows_space=left.endswith(" "))
             for (left, _, top_k), predictions in zip(masks, wait(), strict=True)
+        ]
+
+    def rephrase(
+        self, places: Sequence[tuple[str, str, str, int]]
+    ) -> Callable[[], list[list[str]]]:
+        """For each (left, word, right, top_k): its predictions there, when it can see the original.
+
+        It reads a pair: the words around the place, and the same again with the mask. It takes the
+        second text for a repeat of the first, so its guesses are the word and those nearest in
+        meaning. A plain mask would as soon get the opposite.
+        """
+        rows = []
+        for left, word, right, _ in places:
+            stem = left.removesuffix(" ")
+            before, old, after = self.tokenize([stem, left[len(stem) :] + word, right])
+            near_left = before.ids[-REPHRASED_TOKENS:]
+            near_right = after.ids[:REPHRASED_TOKENS]
+            lead = self.opening + near_left + old.ids + near_right + self.between + near_left
+            rows.append(Tokens(lead + self.mask + near_right + self.closing, focus=len(lead)))
+        wait = self.predict(rows, max(top_k for *_, top_k in places))
+        return lambda: [
+            [word for word, _ in self.whole_words(predictions[:top_k], left.endswith(" "))]
+            for (left, _, _, top_k), predictions in zip(places, wait(), strict=True)
         ]
 
     def whole_words(

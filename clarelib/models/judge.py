@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import torch
 
 from clarelib.errors import ClareError
-from clarelib.models import INVALID_FROM
 from clarelib.models.linear import multiply_in
 from clarelib.models.runner import Runner
 from clarelib.models.victims.answers import Classes
@@ -17,15 +16,21 @@ from clarelib.requests import Change, Probabilities, VictimInput, waited
 from clarelib.results import Result
 from clarelib.text import Text, changes_to_judge
 
+# The doubt from which a success does not count toward the valid A-rate.
+INVALID_FROM = 0.5
+
 
 class Judge:
     def __init__(self, name: str, runner: Runner) -> None:
         self.name = name
         classifier = TransformerClassifier.load(name, runner, role="judge")
         labels = [str(label).lower() for label in classifier.outputs]
-        if "contradiction" not in labels:
-            raise ClareError(f"{name} cannot be a judge: it has no label named contradiction")
-        self.contradiction = labels.index("contradiction")
+        if not {"contradiction", "entailment"} <= set(labels):
+            raise ClareError(
+                f"{name} cannot be a judge: it needs the labels contradiction and entailment"
+            )
+        self.contradicts = labels.index("contradiction")
+        self.entails = labels.index("entailment")
         self.fingerprint = classifier.fingerprint
         self._classify = classifier.exact_paths(Classes(name, labels))[0].ask
         if runner.fast_paths and classifier.model.dtype == torch.float32:
@@ -34,6 +39,11 @@ class Judge:
     def _verdicts(self, pairs: Sequence[VictimInput]) -> dict[VictimInput, Probabilities]:
         answers = waited(self._classify(pairs)) if pairs else []
         return dict(zip(pairs, answers, strict=True))
+
+    def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """The probability that each first text entails its second."""
+        verdicts = self._verdicts(pairs)
+        return [verdicts[pair][self.entails] for pair in pairs]
 
     def doubt(self, changes: Sequence[Change]) -> list[float]:
         """From 0 to 1, that each change alters the true label.
@@ -50,7 +60,7 @@ class Judge:
         doubts = []
         for before, after in changes:
             if isinstance(before, str):
-                doubts.append(verdicts[before, str(after)][self.contradiction])
+                doubts.append(verdicts[before, str(after)][self.contradicts])
             else:
                 both = zip(verdicts[before], verdicts[after], strict=True)
                 doubts.append(sum(abs(old - new) for old, new in both) / 2)

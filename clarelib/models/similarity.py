@@ -89,7 +89,11 @@ def _load_parts(name: str, runner: Runner) -> tuple[PreTrainedModel, nn.Module]:
 
     try:
         whole = SentenceTransformer(
- name, device=str(runner.device), trust_remote_code=False, model_kwargs={"use_kernels": False})
+            name,
+            device=str(runner.device),
+            trust_remote_code=False,
+            model_kwargs={"use_kernels": False},
+        )
         first, *rest = whole.float()
     except Exception as error:
         raise ClareError(

@@ -1,50 +1,59 @@
-"""A run's successes as extra training rows: all, or those that a judge or a person accepts."""
+"""A run's successes as extra training rows. A row that may have the wrong label is left out."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from clarelib.errors import ClareError
 from clarelib.files.manifests import manifest_path
 from clarelib.files.outputs import check_output, spreadsheet_csv, write_output
 from clarelib.files.records import read_run
-from clarelib.models import INVALID_FROM
-from clarelib.report.marks import accepted_successes
-from clarelib.results import Json, Results
+from clarelib.report.marks import accepted_successes, read_marks
+from clarelib.results import Results
 
 
-def judge_successes(manifest: Json, results: Results) -> tuple[dict[int, float], str]:
-    """The scoring judge's doubt of each success, by the row's number, and that judge's name."""
-    successes = results.successes
-    if not successes:
-        return {}, ""
-    from clarelib.models.helpers import JUDGE, SCORING_JUDGE, Helpers, shared_runner
-
-    victim = manifest["identity"].get("victim_fingerprint", "")
-    judge = Helpers(shared_runner("auto", "fp32"), barred_judge=victim, judge=SCORING_JUDGE)[JUDGE]
-    doubts = zip(successes, judge.doubts(successes), strict=True)
-    return {result.index: doubt for result, doubt in doubts}, judge.name
+class Exported(NamedTuple):
+    written: int
+    doubted: int  # left out by the judge
+    turned_down: int  # left out by a person's marks
+    has_labels: bool
 
 
 def write_training_rows(
-    records: Path, out: Path, valid_only: bool, accepted: Path | None = None
-) -> int:
-    inputs = [records, manifest_path(records), *filter(None, [accepted])]
+    records: Path,
+    out: Path,
+    valid_only: bool = True,
+    marks: Path | None = None,
+    accepted: Path | None = None,
+) -> Exported:
+    """A person's `marks` overrule the judge. With `accepted`, only what they accepted is written."""
+    inputs = [records, manifest_path(records), *filter(None, [marks, accepted])]
     check_output(out, inputs)
     if out.suffix not in (".jsonl", ".parquet", ".csv"):
         raise ClareError(f"{out} must end in .jsonl, .parquet or .csv")
     manifest, run = read_run(records)
-    results = accepted_successes(run, accepted)
-    if valid_only:
-        doubts, _ = judge_successes(manifest, results)
-        results = Results(result for result in results if doubts[result.index] < INVALID_FROM)
-    rows = results.training_rows()
+
+    mark_of = read_marks(marks, run.successes) if marks else {}
+    wanted = [
+        one for one in accepted_successes(run, accepted) if mark_of.get(one.index) != "rejected"
+    ]
+    unmarked = [] if accepted else [one for one in wanted if one.index not in mark_of]
+    doubted: set[int] = set()
+    if valid_only and unmarked:
+        from clarelib.quality.doubts import doubted_in_run
+
+        doubted = doubted_in_run(manifest["identity"], unmarked)
+
+    # The other rows stay in, without their edits, so that the columns are those of the whole run.
+    kept = {one.index for one in wanted} - doubted
+    chosen = Results(one for one in run if one.index in kept or not one.edits)
+    rows = chosen.training_rows(valid_only=False)
     if not any(result.text_pair for result in run):
         rows = rows.drop(columns="text_pair")
-
     if out.suffix == ".parquet":
         content = rows.to_parquet(index=False)
     elif out.suffix == ".csv":
         content = spreadsheet_csv(rows).encode()
     else:
-        content = rows.to_json(orient="records", lines=True).encode()
+        content = rows.to_json(orient="records", lines=True).lstrip().encode()
     write_output(out, content, inputs)
-    return len(rows)
+    return Exported(len(rows), len(doubted), len(run.successes) - len(wanted), "label" in rows)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import jinja2
 
+from clarelib.files.identity import was_judged
 from clarelib.files.manifests import manifest_path
 from clarelib.files.outputs import check_output, write_output
 from clarelib.files.records import read_run
-from clarelib.models import INVALID_FROM
 from clarelib.quality.intervals import wilson
-from clarelib.report.export import judge_successes
+from clarelib.report.findings import conclusion, read_findings
 from clarelib.report.marks import mark_key
 from clarelib.results import Json, Result, Results
 
@@ -26,7 +26,7 @@ QUERY_STEPS = (10, 30, 100, 300, 1000, 3000, 10_000)
 MAX_ROWS = 20_000
 MAX_CHARACTERS = 10_000
 
-Doubts = dict[int, float]  # the judge's, by the row's number
+Doubted = set[int] | None  # the rows whose label a judge doubts, or None if no judge was asked
 Tile = tuple[str, str]  # a figure, and a remark under it
 
 
@@ -43,38 +43,44 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
     inputs = [records, manifest_path(records)]
     check_output(out, inputs)
     manifest, results = read_run(records)
-    doubts, judge = judge_successes(manifest, results) if judged else ({}, "")
+    identity = manifest["identity"]
+    is_natural = was_judged(identity)
+    doubted = None
+    if judged and results.successes and not is_natural:
+        from clarelib.quality.doubts import doubted_in_run
+
+        doubted = doubted_in_run(identity, results.successes)
+    findings = read_findings(records, results)
     attacked = [result for result in results if result.status in ("success", "failed")]
     successes = results.successes
-    listed = sorted(results, key=partial(_listing_order, doubts))[:MAX_ROWS]
+    listed = sorted(results, key=partial(_listing_order, doubted))[:MAX_ROWS]
     last_index = max((result.index for result in results), default=-1)
     page = render(
         RESOURCES,
         "report.html",
-        identity=manifest["identity"],
+        identity=identity,
         name=records.stem,
         planned=manifest.get("rows", last_index + 1),
         counts=Counter(result.outcome for result in results),
         attacked=len(attacked),
-        judge=judge,
-        tiles=_tiles(results, len(attacked), doubts),
+        has_labels=all(result.labelled for result in results),
+        is_natural=is_natural,
+        is_judged=is_natural or doubted is not None,
+        doubted=len(doubted or ()),
+        findings=None if findings is None else conclusion(findings),
+        tiles=_tiles(results, len(attacked), doubted),
         costs=_costs(successes, len(attacked)),
         flips=_flips(successes, attacked),
         words=_damaging_words(successes),
-        rows=[_row(result, doubts.get(result.index)) for result in listed],
+        rows=[_row(result, doubted) for result in listed],
     )
     write_output(out, page.encode(), inputs)
 
 
-def _listing_order(doubts: Doubts, result: Result) -> tuple[bool, bool, int, float]:
+def _listing_order(doubted: Doubted, result: Result) -> tuple[bool, bool, int, float]:
     """Successes come first: those that the judge passed, and of those the least edited."""
-    doubt = doubts.get(result.index, 0)
-    return (
-        not result.edits,
-        doubt >= INVALID_FROM,
-        len(result.edits),
-        doubt or -len(result.original),
-    )
+    is_doubted = result.index in (doubted or ())
+    return not result.edits, is_doubted, len(result.edits), result.modified if result.edits else 0
 
 
 def _share(hits: int, total: int) -> Tile:
@@ -85,7 +91,7 @@ def _share(hits: int, total: int) -> Tile:
     )
 
 
-def _tiles(results: Results, attacked: int, doubts: Doubts) -> dict[str, Tile]:
+def _tiles(results: Results, attacked: int, doubted: Doubted) -> dict[str, Tile]:
     tiles = {}
     asked = [result for result in results if result.labelled and result.predicted is not None]
     if asked:
@@ -99,9 +105,8 @@ def _tiles(results: Results, attacked: int, doubts: Doubts) -> dict[str, Tile]:
             tiles["Accuracy under attack"] = f"{least:.1f}–{most:.1f}%", remark
     if attacked:
         tiles["A-rate"] = _share(len(results.successes), attacked)
-    if doubts:
-        passed = sum(doubt < INVALID_FROM for doubt in doubts.values())
-        tiles["Valid A-rate"] = _share(passed, attacked)
+    if doubted is not None:
+        tiles["Valid A-rate"] = _share(len(results.successes) - len(doubted), attacked)
     return tiles
 
 
@@ -149,14 +154,16 @@ def _top(damage: dict[str, float]) -> list[tuple[str, str]]:
     return [(word, f"{damage[word]:.1f}") for word in ranked[:TOP_WORDS]]
 
 
-def _row(result: Result, doubt: float | None) -> Json:
+def _row(result: Result, doubted: Doubted) -> Json:
     """What the page's script knows of a row."""
-    names = ("index", "outcome", "reason", "label", "predicted", "queries")
+    names = ("index", "outcome", "reason", "label", "predicted", "queries", "attacked")
     row = {name: getattr(result, name) for name in names}
-    row["pieces"] = [(style, piece[:MAX_CHARACTERS]) for style, piece in result._pieces_of_both()]
+    row["pieces"] = [(style, piece[:MAX_CHARACTERS]) for style, piece in result.pieces()]
+    row["other"] = result.other and result.other[:MAX_CHARACTERS]
     if result.edits:
         row["key"] = mark_key(result)
         row["edits"] = len(result.edits)
         row["final"] = result.final
-        row["judge"] = "" if doubt is None else "doubted" if doubt >= INVALID_FROM else "passed"
+        if doubted is not None:
+            row["judge"] = "doubted" if result.index in doubted else "passed"
     return row

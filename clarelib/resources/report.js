@@ -1,88 +1,146 @@
-const PAGE = 100, STORE = "clarelib marks", $ = id => document.getElementById(id);
-const element = (tag, ...children) => { const made = document.createElement(tag); made.append(...children); return made; };
-// Only letters and digits are compared, so spaces, quotes and letter case never hide a match.
-const bare = text => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
-const without = (row, style) => bare(row.pieces.filter(piece => piece[0] !== style).map(piece => piece[1]).join(""));
-const successes = rows.filter(row => row.key), count = (number, word) => `${number.toLocaleString("en")} ${word}`;
-let marks = {}, shown = PAGE;
+// The list of rows: its cards, its filters and its keys.
+const PAGE = 100;
+const FILTERS = ["search", "outcome", "label", "judge", "mark", "order"];
+// The rows that matched when a filter last changed. Marking one does not move the others.
+let found = [];
 
-// Marks are kept by their texts, for all reports together. The store is read first, since another tab may have added to it.
-function remember(changes) {
-  try {
-    marks = { ...marks, ...JSON.parse(localStorage.getItem(STORE)), ...changes };
-    if (Object.keys(changes).length) localStorage.setItem(STORE, JSON.stringify(marks));
-  } catch {
-    Object.assign(marks, changes);
-    $("notice").textContent = "This browser keeps no marks over a reload; save them.";
-  }
-}
-const markOf = row => row.key && (marks[row.key] || "unmarked");
-
-function showMarks() {
-  for (const article of document.querySelectorAll("article[data-key]")) {
-    article.className = marks[article.dataset.key] || "";
-    for (const button of article.querySelectorAll("button")) button.ariaPressed = button.value === article.className;
-  }
-  const tally = ["accepted", "rejected"].map(mark => count(successes.filter(row => markOf(row) === mark).length, mark));
-  $("marked").textContent = successes.length ? `You have marked ${tally.join(" and ")}.` : "";
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
 }
 
-function card(row) {
-  const labels = row.label === null ? [] : [String(row.label) + (row.predicted === null || row.predicted === row.label ? "" : ` → ${row.predicted}`)];
-  const facts = row.key ? [count(row.edits, row.edits === 1 ? "edit" : "edits"), row.judge && `the judge ${row.judge} it`] : [row.reason];
-  const head = [`row ${row.index}`, ...labels, ...facts, row.queries && count(row.queries, row.queries === 1 ? "query" : "queries")].filter(Boolean);
-  const text = row.pieces.map(([style, piece]) => style === "same" ? piece : element(style === "old" ? "del" : "ins", piece));
-  const article = element("article", element("b", row.outcome), " ", element("small", head.join(" · ")), element("p", ...text));
-  if (row.key) {
-    article.dataset.key = row.key;
-    for (const [value, words] of [["accepted", "Accept"], ["rejected", "Reject"]]) {
-      const onclick = () => { remember({ [row.key]: markOf(row) === value ? "" : value }); showMarks(); };
-      article.append(Object.assign(element("button", words), { value, onclick }), " ");
-    }
+// --- Searching. Only letters and digits are compared, so spaces and quotes never hide a match.
+
+const wordsOf = text => text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+
+// The row's words before the edits, and after them.
+function versionsOf(row) {
+  const without = style => row.pieces.filter(piece => piece[0] !== style).map(piece => piece[1]).join("");
+  return row.versions ??= ["new", "old"].map(style => wordsOf(`${without(style)} ${row.other ?? ""}`));
+}
+
+// 3 for the row's number, 2 for whole words, 1 for a part of a word, and 0 for no match.
+function closeness(row, typed) {
+  const number = typed.match(/^(?:row\s*|#)?(\d+)$/i)?.[1];
+  if (number !== undefined && row.index === Number(number)) return 3;
+  const wanted = wordsOf(typed);
+  if (!wanted.length) return Number(row.pieces.some(piece => piece[1].includes(typed)));
+  const versions = versionsOf(row);
+  if (versions.some(words => ` ${words.join(" ")} `.includes(` ${wanted.join(" ")} `))) return 2;
+  return Number(versions.some(words => words.join("").includes(wanted.join(""))));
+}
+
+function highlighted(text, wanted, wholeWords) {
+  if (!wanted.length) return [text];
+  const any = `(${wanted.join("|")})`;
+  const pattern = wholeWords ? `(?<![\\p{L}\\p{N}])${any}(?![\\p{L}\\p{N}])` : any;
+  // Splitting at a group leaves the matches at the odd places.
+  return text.split(new RegExp(pattern, "iu")).map((part, place) => place % 2 ? element("mark", part) : part);
+}
+
+// --- One row's card
+
+function heading(row) {
+  const parts = [`row ${row.index}`];
+  if (row.label !== null) parts.push(`${hasLabels ? "true label" : "first answer"}: ${row.label}`);
+  if (row.predicted !== null && row.predicted !== row.label) parts.push(`the model says: ${row.predicted}`);
+  parts.push(row.key ? count(row.edits, row.edits === 1 ? "edit" : "edits") : row.reason);
+  if (row.judge) parts.push(`the judge ${row.judge} it`);
+  if (row.queries) parts.push(count(row.queries, row.queries === 1 ? "query" : "queries"));
+  return [element("b", row.outcome), " ", element("small", parts.join(" · "))];
+}
+
+function paragraphs(row, typed) {
+  const show = text => highlighted(text, wordsOf(typed), closeness(row, typed) > 1);
+  const attacked = row.pieces.flatMap(([style, text]) =>
+    style === "same" ? show(text) : element(style === "old" ? "del" : "ins", ...show(text)));
+  if (!row.other) return [element("p", ...attacked)];
+  return [["text", "First text"], ["text_pair", "Second text"]].map(([side, name]) => {
+    const isAttacked = side === row.attacked;
+    const title = element("small", isAttacked && row.key ? `${name}, edited: ` : `${name}: `);
+    return element("p", title, ...isAttacked ? attacked : show(row.other));
+  });
+}
+
+function card(row, typed = "") {
+  const article = element("article", ...heading(row), ...paragraphs(row, typed));
+  if (!row.key) return article;
+  article.dataset.key = row.key;
+  article.tabIndex = -1;
+  for (const [value, words] of [["accepted", "Accept"], ["rejected", "Reject"]]) {
+    const onclick = () => remember({ [row.key]: markOf(row) === value ? "" : value });
+    article.append(Object.assign(element("button", words), { value, onclick }), " ");
   }
   return article;
 }
 
-function show() {
-  const typed = $("search").value.trim(), wanted = bare(typed), number = typed.match(/^(?:row\s*|#)?(\d+)$/i)?.[1], order = $("order").value;
-  const isNumbered = row => number !== undefined && row.index === Number(number);
-  const holds = row => wanted ? (row.texts ??= ["new", "old"].map(style => without(row, style))).some(text => text.includes(wanted))
-    : row.pieces.some(piece => piece[1].includes(typed));
+// --- The list
+
+function filter(shown = PAGE) {
+  const typed = $("search").value.trim();
+  const order = $("order").value;
   const chosen = (id, value) => !$(id).value || $(id).value === String(value);
-  const found = rows.filter(row => chosen("outcome", row.outcome) && chosen("label", row.label) && chosen("judge", row.judge)
-    && chosen("mark", markOf(row)) && (isNumbered(row) || holds(row)));
-  found.sort((a, b) => isNumbered(b) - isNumbered(a) || (order ? (a[order] ?? 1e9) - (b[order] ?? 1e9) : 0));
-  $("rows").replaceChildren(...found.slice(0, shown).map(card));
-  $("more").hidden = found.length <= shown;
+  const last = Number.MAX_SAFE_INTEGER;
+  found = rows
+    .filter(row => ["outcome", "label", "judge"].every(id => chosen(id, row[id])) && chosen("mark", markOf(row)))
+    .map(row => ({ row, closeness: closeness(row, typed) }))
+    .filter(match => match.closeness)
+    .sort((a, b) => b.closeness - a.closeness || (a.row[order] ?? last) - (b.row[order] ?? last))
+    .map(match => match.row);
   $("count").textContent = `${count(found.length, "of")} ${count(rows.length, "rows")} match.`;
+  $("rows").replaceChildren();
+  showMore(shown);
+}
+
+function showMore(more = PAGE) {
+  const shown = $("rows").childElementCount;
+  const typed = $("search").value.trim();
+  $("rows").append(...found.slice(shown, shown + more).map(row => card(row, typed)));
+  $("more").hidden = $("rows").childElementCount === found.length;
   showMarks();
 }
 
-function download(name, content, notice) {
-  Object.assign(element("a"), { href: URL.createObjectURL(new Blob([content])), download: name }).click();
-  $("notice").textContent = `${notice} saved as ${name}.`;
+// The filters and the place go into the browser's history, so that Back and reload keep them.
+function keepPlace() {
+  const filters = FILTERS.map(id => $(id).value);
+  history.replaceState({ filters, shown: $("rows").childElementCount, scrollY }, "");
 }
-$("save").onclick = () => {
-  const own = successes.filter(row => marks[row.key]).map(row => [row.key, marks[row.key]]);
-  download(`${runName}.marks.json`, JSON.stringify({ marks: Object.fromEntries(own) }, null, 1), count(own.length, "marks"));
+
+function restorePlace() {
+  const { filters = [], shown = 0, scrollY = 0 } = history.state ?? {};
+  FILTERS.forEach((id, number) => { $(id).value = filters[number] ?? ""; });
+  remember();
+  filter(Math.max(shown, PAGE));
+  scrollTo(0, scrollY);
+}
+
+// --- Keys
+
+function move(step) {
+  const cards = () => [...document.querySelectorAll("#rows article[data-key]")];
+  const place = cards().indexOf(document.activeElement.closest("article"));
+  if (place + step === cards().length) showMore();
+  const next = cards()[Math.max(0, place + step)];
+  next?.focus();
+  next?.scrollIntoView({ block: "center" });
+}
+
+document.onkeydown = ({ key, target, ctrlKey, metaKey, altKey }) => {
+  if (target.matches("input, select") || ctrlKey || metaKey || altKey) return;
+  const mark = { a: "accepted", r: "rejected" }[key];
+  const current = target.closest("article")?.dataset.key;
+  if (mark && current) remember({ [current]: mark });
+  if (key === "j" || (mark && current)) move(1);
+  if (key === "k") move(-1);
 };
-$("export").onclick = () => {
-  const accepted = successes.filter(row => markOf(row) === "accepted").sort((a, b) => a.index - b.index);
-  const lines = accepted.map(({ final, label }) => JSON.stringify(Array.isArray(final) ? { text: final[0], text_pair: final[1], label } : { text: final, label }) + "\n");
-  download(`${runName}.accepted.jsonl`, lines.join(""), count(lines.length, "training rows"));
-};
-$("load").onchange = async ({ target: { files: [file] } }) => {
-  try {
-    const loaded = JSON.parse(await file.text()).marks;
-    $("notice").textContent = `${count(successes.filter(row => loaded[row.key]).length, "marks")} loaded.`;
-    remember(loaded);
-    show();
-  } catch { $("notice").textContent = "That is not a file of marks."; }
-};
-$("more").onclick = () => { shown += PAGE; show(); };
-document.forms[0].oninput = () => { shown = PAGE; show(); };
+
+const labels = new Set(rows.filter(row => row.label !== null).map(row => String(row.label)));
+$("label").append(...[...labels].sort().map(label => new Option(label, label)));
+$("best")?.append(...successes.filter(row => row.judge !== "doubted").slice(0, 3).map(row => card(row)));
+$("more").onclick = () => { showMore(); keepPlace(); };
+document.forms[0].oninput = () => { filter(); keepPlace(); };
 document.forms[0].onsubmit = () => false;
-$("label").append(...[...new Set(rows.filter(row => row.label !== null).map(row => String(row.label)))].sort().map(label => new Option(label, label)));
-$("best")?.append(...successes.slice(0, 3).map(card));
-// Also after Back, so that the rows always agree with the filters.
-addEventListener("pageshow", () => { remember({}); show(); });
+history.scrollRestoration = "manual";
+addEventListener("scrollend", keepPlace);
+addEventListener("pageshow", restorePlace);

@@ -22,7 +22,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clarelib.errors import ClareError, check_names
-from clarelib.search import baselines, clare, drafts, frugal, labels, released
+from clarelib.search import baselines, clare, drafts, frugal, labels, natural, released
 from clarelib.search.actions import Action, Mask
 from clarelib.search.target import Outcome, Target
 
@@ -35,7 +35,7 @@ class Method(NamedTuple):
     """A search, and what it needs."""
 
     search: Search
-    # The helper models that it uses besides the similarity encoder. None if it may use any.
+    # The helper models that it uses, whatever the settings. None if it may use any.
     models: tuple[str, ...] | None = None
     # The same search on draft scores, if it has one.
     drafted: Search | None = None
@@ -43,14 +43,19 @@ class Method(NamedTuple):
     needs_scores: bool = True
 
 
+_FILLING = ("encoder", "infiller")
+
 METHODS = {
-    "clare": Method(clare.search, ("infiller",), drafted=drafts.search),
-    "clare-released": Method(released.search, ("infiller",), drafted=drafts.released_search),
-    "textfooler": Method(baselines.textfooler, ("synonyms",)),
-    "textfooler-lm": Method(baselines.textfooler_lm, ("synonyms", "language_model")),
-    "bert-attack": Method(baselines.bert_attack, ("substituter",)),
-    "clare-frugal": Method(frugal.search, ("infiller",)),
-    "clare-labels": Method(labels.search, ("infiller",), needs_scores=False),
+    "clare": Method(clare.search, _FILLING, drafted=drafts.search),
+    "clare-released": Method(released.search, _FILLING, drafted=drafts.released_search),
+    "textfooler": Method(baselines.textfooler, ("encoder", "synonyms")),
+    "textfooler-lm": Method(baselines.textfooler_lm, ("encoder", "synonyms", "language_model")),
+    "bert-attack": Method(baselines.bert_attack, ("encoder", "substituter")),
+    "clare-frugal": Method(frugal.search, _FILLING),
+    "clare-labels": Method(labels.search, _FILLING, needs_scores=False),
+    "clare-natural": Method(
+        natural.search, ("infiller",), natural.drafted_search, needs_scores=False
+    ),
 }
 
 

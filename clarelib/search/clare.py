@@ -71,16 +71,17 @@ def fill_ins(
     for mask, words, (left, right) in zip(places, proposals, contexts, strict=True):
         old = original[mask.start : mask.end]
         edits.append(mask.each_filled(target.writable(words, left, old, right)))
-    return edits
+    return (yield from target.saying_the_same(places, edits, made))
 
 
 def _likely_words(
     target: Editor, places: Sequence[Mask], contexts: Sequence[tuple[str, str]]
 ) -> Steps[list[list[str]]]:
     settings = target.settings
-    if target.ignores_case:
-        contexts = [(left.lower(), right.lower()) for left, right in contexts]
-    predictions = yield from Fill([(left, right, settings.top_k) for left, right in contexts])
+    asked = [
+        (target.as_read(left), target.as_read(right), settings.top_k) for left, right in contexts
+    ]
+    predictions = yield from Fill(asked)
     likely = []
     for mask, words in zip(places, predictions, strict=True):
         k = settings.k(mask.kind)

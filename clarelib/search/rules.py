@@ -23,6 +23,8 @@ from clarelib.text import (
     words_modified,
 )
 
+STEM = 5  # two words that begin with this many of the same letters sound like one
+
 TooLong = Callable[[VictimInput], object]
 
 
@@ -101,6 +103,11 @@ class Rules:
     def may_replace(self, position: int) -> bool:
         if self.settings.protect_modifiers and self.text.tags[position] in ("ADJ", "ADV"):
             return False
+        # The small words of grammar have no others that say the same.
+        if self.settings.rephrase_top_k and self.language.is_function_word(
+            self.text.words[position]
+        ):
+            return False
         return self._may_remove(position)
 
     def may_merge(self, position: int) -> bool:
@@ -113,15 +120,14 @@ class Rules:
         text = self.text
         _, end = text.spans[position]
         has_room = text.is_lexical(position) or text.space_follows(position)
-        parts_a_name = (
-            self.settings.careful_words
-            and position + 1 < len(text)
-            and self._is_fact(position)
-            and self._is_fact(position + 1)
-        )
+        # Only a modifier can be added without mending the rest, and it needs a word to modify.
+        if self.settings.careful_words:
+            if not self.language.takes_modifier(text.next_word(position)):
+                return False
+            if self._is_fact(position) and self._is_fact(position + 1):
+                return False  # the middle of a name
         return has_room and not (
-            parts_a_name
-            or _is_clitic(text.next_word(position))
+            _is_clitic(text.next_word(position))
             or self._is_guarded(position)
             or self._is_protected(end, end)
         )
@@ -161,6 +167,10 @@ class Rules:
         """In a text of only capitals, they mark no names. Careful edits read it in lower case."""
         return self.settings.careful_words and self.text.string.isupper()
 
+    def as_read(self, text: str) -> str:
+        """As the infiller should see it."""
+        return text.lower() if self.ignores_case else text
+
     def _is_fact(self, position: int) -> bool:
         """Whether it is a name or a number, as far as its spelling shows."""
         word = self.text.words[position]
@@ -186,10 +196,13 @@ class Rules:
         # A word that the text already has would read as a stutter.
         used = self._content_words - set(old.lower().split())
         used |= {word_before, word_after}
+        stems = {word_before[:STEM], word_after[:STEM]}
         words = [
             word
             for word in words
             if word.lower() not in used
+            and word.lower()[:STEM] not in stems
+            and not self.language.is_obscene(word)
             and self.language.may_stand(word, word_before, old, word_after)
         ]
         if self.ignores_case:

@@ -8,7 +8,6 @@ from clarelib.requests import (
     Classify,
     Confirm,
     Draft,
-    Judge,
     Ledger,
     Opinion,
     OutOfQueries,
@@ -22,13 +21,10 @@ from clarelib.search.editor import Editor
 from clarelib.search.goal import Goal
 from clarelib.search.rules import TooLong
 from clarelib.settings import Settings
-from clarelib.text import Edit, around, by_span, changes_to_judge
+from clarelib.text import Edit, around, by_span
 
 # What a search comes to: the edits that break the row, or why it stopped. None says that it held.
 Outcome = Steps[list[Edit] | Stop | None]
-
-# Stricter than the verdict used for scoring, so that no edit is kept for just slipping past.
-MAX_DOUBT = 0.02
 
 
 class VictimFacts(NamedTuple):
@@ -122,7 +118,7 @@ class Target(Editor):
         return (
             (yield from self.reads_well(edits))
             and (yield from self._task_judge_accepts(edits))
-            and (yield from self._contradicts_nothing(edits))
+            and (yield from self.keeps_meaning(edits))
         )
 
     def _task_judge_accepts(self, edits: Sequence[Edit]) -> Steps[bool]:
@@ -133,12 +129,6 @@ class Target(Editor):
         before, after = yield from Opinion(questions)
         doubt = before[self.goal.gold] - after[self.goal.gold]
         return doubt <= self.settings.max_task_doubt
-
-    def _contradicts_nothing(self, edits: Sequence[Edit]) -> Steps[bool]:
-        if not self.settings.keep_label:
-            return True
-        doubts = yield from Judge(changes_to_judge(self.text, edits, self.other, self.attacked))
-        return max(doubts, default=0) < MAX_DOUBT
 
     def first_valid(self, made: Sequence[Edit], ranked: Sequence[Edit]) -> Steps[Edit | None]:
         """The first of the ranked edits that the judges accept, on top of those already made."""

@@ -71,7 +71,7 @@ class Lab:
             against=replace(victim, extra="none"),
         )
         results, _ = self.attack(plan, rows)
-        adversarial = results.training_rows()
+        adversarial = results.training_rows(valid_only=False)  # the paper trains on them all
         # The control repeats as many clean rows, and so trains for as many steps.
         extra = adversarial if victim.extra == "adversarial" else rows.head(len(adversarial))
         return pd.concat([rows, extra]), validation

@@ -1,0 +1,37 @@
+"""Whether successes still deserve their labels, whatever the search that found them was told."""
+
+from collections.abc import Sequence
+
+from clarelib.engine import scheduler
+from clarelib.engine.services import helper_services, pooling_for
+from clarelib.files.identity import was_judged
+from clarelib.language import find_language
+from clarelib.models.helpers import Helpers, shared_runner
+from clarelib.requests import Ledger, Steps
+from clarelib.results import Json, Result
+from clarelib.search.editor import Editor
+from clarelib.settings import LABEL_RULE, make_settings
+
+
+def doubted(
+    successes: Sequence[Result], language: str = "en", victim_fingerprint: str = ""
+) -> set[int]:
+    """The numbers of the rows whose edits, to an entailment model, change what the text says."""
+    helpers = Helpers(shared_runner("auto", "auto"), find_language(language), victim_fingerprint)
+
+    def verdict(success: Result) -> Steps[tuple[int, bool]]:
+        settings = make_settings("paper", side=success.attacked, language=language, **LABEL_RULE)
+        row = Editor(success.text, success.text_pair, settings)
+        return success.index, (yield from row.keeps_meaning(success.edits))
+
+    work = ((verdict(success), Ledger()) for success in successes)
+    verdicts = scheduler.run(work, helper_services(helpers), pooling_for(helpers.runner))
+    return {index for index, is_kept in verdicts if not is_kept}
+
+
+def doubted_in_run(identity: Json, successes: Sequence[Result]) -> set[int]:
+    if was_judged(identity):
+        return set()
+    return doubted(
+        successes, identity.get("language", "en"), identity.get("victim_fingerprint", "")
+    )
