@@ -1,10 +1,22 @@
 """CLARE: tests a text classifier by replacing, inserting and merging words until it errs."""
 
-from clarelib.api import Attacker, attack
+from clarelib.api import Attacker, attack, augment
 from clarelib.errors import ClareError
 from clarelib.files.records import read_results
+from clarelib.prompts import Prompted
 from clarelib.results import Result, Results, Stop
 from clarelib.text import Edit
 
 __version__ = "0.1.0"
-__all__ = ["Attacker", "ClareError", "Edit", "Result", "Results", "Stop", "attack", "read_results"]
+__all__ = [
+    "Attacker",
+    "ClareError",
+    "Edit",
+    "Prompted",
+    "Result",
+    "Results",
+    "Stop",
+    "attack",
+    "augment",
+    "read_results",
+]

@@ -1,4 +1,4 @@
-"""The front door: `Attacker`, and `attack` for a single call.
+"""The front door: `Attacker`, `attack` for a single call, and `augment`.
 
 The engine is imported late, so that a mistake in the arguments is reported before torch has loaded.
 """
@@ -15,13 +15,16 @@ from clarelib.errors import ClareError
 from clarelib.files.examples import Columns, Examples, read_examples
 from clarelib.files.outputs import check_output
 from clarelib.files.rows import Row
+from clarelib.language import check_language, find_language
 from clarelib.requests import Probabilities, Request, Steps, T, VictimInput
 from clarelib.results import Json, Label, Result, Results
 from clarelib.settings import Preset, Settings, default_method, make_settings
+from clarelib.text import KINDS
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from clarelib.engine.augmenter import Augmenter
     from clarelib.engine.engine import Engine
     from clarelib.engine.run import Engines
     from clarelib.search import Search, Target
@@ -114,6 +117,7 @@ class Attacker:
             text_pairs: Each row's second text.
             text_column, pair_column, label_column, format, header: How a table is laid out.
             limit: Attack only the first so many rows.
+            sample: Attack so many rows, drawn at random by the setting `seed`.
             method: The name of a search, or your own as a generator function.
             preset: "natural", "paper" or a data set of the paper, such as "ag_news". If you name
                 neither a published method nor a preset of the paper, only believable failures
@@ -183,7 +187,7 @@ class Attacker:
             10
         """
         chosen = make_settings(preset, method, language=self.language, **settings)
-        return self._engines.identity(method, chosen)
+        return self._engines.identity(method, self._engines.check([], chosen).fitted(chosen))
 
     def target(
         self, text: str, text_pair: str | None = None, preset: Preset = "paper", **settings: Any
@@ -202,13 +206,14 @@ class Attacker:
     def run(self, steps: Any) -> Any:
         """Answers all that a step of a search asks, and gives what it returns.
 
-        A single request from `clarelib.requests` is a step too.
+                A single request from `clarelib.requests` is a step too.
 
-        Example:
-            >>> from clarelib.requests import Compare
-            >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
-            >>> cosine > 0.8
-            True
+                Example:
+                    >>> from clarelib.language import check_language, find_language
+        from clarelib.requests import Compare
+                    >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
+                    >>> cosine > 0.8
+                    True
         """
         return self._engine.run(iter(steps))
 
@@ -254,10 +259,46 @@ def attack(texts: str | Rows, victim: object, **options: Any) -> Result | Result
         return attacker._attack(task)
 
 
+def augment(texts: str | Rows, n: int = 4, **options: Any) -> list[list[Any]]:
+    """Makes new texts that say what the old ones say. It needs no victim.
+
+    Args:
+        texts: One string, or many rows in any form that `attack` takes.
+        n: The most variants of each text. A short text may allow fewer, or none.
+        **options: `seed`, `protect`, `language` and any other setting, the options that say how a
+            table is laid out, `device`, `precision`, and another model for any helper's role.
+
+    Returns:
+        For each text, a list of its variants. A pair's variants are pairs.
+
+    Example:
+        >>> [variants] = clarelib.augment(["The film is very good, and it ends quickly."], n=2)
+        >>> len(set(variants))
+        2
+    """
+    augmenter, examples = prepare_augmenting(texts, n, **options)
+    return list(augmenter.variants(examples.rows))
+
+
+def prepare_augmenting(texts: str | Rows, n: int, **options: Any) -> "tuple[Augmenter, Examples]":
+    if n < 1:
+        raise ClareError(f"the number of variants must be at least 1, not {n}")
+    reading = _take(options, READING_OPTIONS)
+    models = _take(options, ["device", "precision", *HELPER_ROLES])
+    if find_language(options.get("language", "en")).has_tagger:
+        options.setdefault("actions", KINDS)
+    settings = make_settings("natural", **options)
+    examples = _read(texts, **reading, settings=settings)
+    from clarelib.engine.augmenter import Augmenter
+
+    return Augmenter(n, settings, **models), examples
+
+
 def weaknesses(results: Results, victim: object, rows: Any, **options: Any) -> "pd.DataFrame":
     """See `Results.weaknesses`."""
-    attacker_options = _take(options, ATTACKER_OPTIONS)
-    examples = _read(rows, **options)
+    language = next((result.language for result in results.successes), "en")
+    attacker_options = {"language": language} | _take(options, ATTACKER_OPTIONS)
+    examples = _read(rows, **options, settings=Settings(language=attacker_options["language"]))
     from clarelib.quality.weaknesses import find_weaknesses
 
     attacker = victim if isinstance(victim, Attacker) else Attacker(victim, **attacker_options)
@@ -279,12 +320,17 @@ def _read(
     format: str | None = None,
     header: bool = True,
     limit: int | None = None,
+    sample: int | None = None,
+    *,
+    settings: Settings,
 ) -> Examples:
     columns = Columns(text_column, pair_column, label_column, format, header)
-    return read_examples(rows, labels, text_pairs, columns, limit)
+    examples = read_examples(rows, labels, text_pairs, columns, limit, sample, settings.seed)
+    check_language(examples.texts, settings.language)
+    return examples
 
 
-READING_OPTIONS = tuple(signature(_read).parameters)[1:]
+READING_OPTIONS = tuple(signature(_read).parameters)[1:-1]
 
 
 @dataclass(frozen=True)
@@ -318,5 +364,5 @@ class _Task:
         records = Path(out).expanduser() if out else None
         if records:
             check_output(records, inputs=[texts] if isinstance(texts, Path) else [])
-        examples = _read(texts, **reading)
+        examples = _read(texts, **reading, settings=settings)
         return cls(examples, isinstance(texts, str), method, settings, records, progress)

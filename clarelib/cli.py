@@ -11,14 +11,17 @@ from typing import Any, NoReturn
 import clarelib
 from clarelib import commands
 from clarelib.errors import ClareError
+from clarelib.files.hub import HUB
 from clarelib.files.reading import FORMATS
 from clarelib.files.values import read_value
+from clarelib.language import LANGUAGES
 from clarelib.settings import PRESETS
 
 COULD_NOT_RUN, BAD_ARGUMENTS, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 METHODS = (
     "clare, clare-released, clare-frugal, clare-labels, textfooler, textfooler-lm, bert-attack"
 )
+SOURCE = f"CSV, TSV, Excel, JSON, Parquet or .txt lines, gzipped or not; or {HUB}owner/name"
 ACCEPTED = "only the successes accepted in this file of marks, saved from the report"
 
 AddArgument = Callable[..., argparse.Action]
@@ -35,6 +38,10 @@ class _Parser(argparse.ArgumentParser):
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _source(text: str) -> Path | str:
+    return text if text.startswith(HUB) else _path(text)
 
 
 def _names(text: str) -> list[str]:
@@ -89,6 +96,10 @@ def _add_run(add: AddArgument) -> None:
 def _add_file(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the file").add_argument
     add("--limit", type=int, metavar="N", help="take only the first N rows")
+    add("--sample", type=int, metavar="N", help="take N rows at random")
+    add("--split", metavar="NAME", help="of a data set on the hub, such as test")
+    add("--subset", metavar="NAME", help="of a data set on the hub that has several")
+    add("--language", choices=LANGUAGES, help="default: en")
     add("--text-column", metavar="NAME", help="default: text")
     add("--pair-column", metavar="NAME", help="default: text_pair, if there is one")
     add("--label-column", metavar="NAME", help="default: label, if there is one")
@@ -103,9 +114,27 @@ def _add_hardware(parser: argparse.ArgumentParser) -> AddArgument:
     return add
 
 
+def _add_edits(add: AddArgument) -> None:
+    add("--protect", action="append", metavar="PHRASE", help="never touch this; may be repeated")
+    add("--banned", action="append", metavar="WORD", help="never write this; may be repeated")
+    add("--side", help="the text of a pair that is edited: longer, shorter, text or text_pair")
+    add("--seed", type=int, metavar="N", help="decides each random choice, --sample too")
+    _add_set(add, "any setting, as sim=0.7")
+
+
+def _add_augment(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=_source, help=SOURCE)
+    add("--out", type=_path, required=True, help="a .jsonl file; the same command resumes it")
+    add("--per-row", type=int, default=4, metavar="N", help="the most variants (default: 4)")
+    _add_edits(add)
+    _add_file(parser)
+    _add_hardware(parser)
+
+
 def _add_attack(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=_path, help="CSV, TSV, Excel, JSON, Parquet or .txt lines, gzipped or not")
+    add("file", type=_source, help=SOURCE)
     _add_victim(add)
     _add_run(add)
     add("--method", help=f"by default clare-natural, which finds believable failures; or {METHODS}")
@@ -118,16 +147,12 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
         "--preset",
         help=f"natural (the default); one of {', '.join(PRESETS)}; or both, as natural,yelp",
     )
-    add("--protect", action="append", metavar="PHRASE", help="never touch this; may be repeated")
-    add("--banned", action="append", metavar="WORD", help="never write this; may be repeated")
     add("--query-budget", type=int, metavar="N", help="the most queries for one row")
     add("--max-edits", type=int, metavar="N", help="the most edits in one row")
     add("--max-modified", type=float, metavar="SHARE", help="the most words modified, such as 0.2")
-    add("--side", help="the text of a pair that is edited: longer, shorter, text or text_pair")
     _switch(add, "--keep-label", "pass over edits that may change the true label")
     _switch(add, "--truncate", "attack the beginning of a row that is too long")
-    add("--seed", type=int, metavar="N")
-    _add_set(add, "any setting, as sim=0.7")
+    _add_edits(add)
 
     add = parser.add_argument_group("helper models").add_argument
     add("--infiller", metavar="NAME", help="the masked language model")
@@ -155,6 +180,7 @@ def _parser() -> argparse.ArgumentParser:
         return own
 
     _add_attack(command(commands.attack))
+    _add_augment(command(commands.augment))
 
     add = command(commands.report, "records").add_argument
     add("--out", type=_path, required=True)
@@ -175,7 +201,7 @@ def _parser() -> argparse.ArgumentParser:
 
     weaknesses = command(commands.weaknesses, "records")
     _add_victim(weaknesses.add_argument)
-    weaknesses.add_argument("--rows", type=_path, required=True, help="a file of held-out rows")
+    weaknesses.add_argument("--rows", type=_source, required=True, help="held-out rows")
     _add_file(weaknesses)
     _add_hardware(weaknesses)
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import clarelib
-from clarelib.errors import ClareError, one_line
+from clarelib.api import prepare_augmenting
+from clarelib.errors import ClareError, check_names, one_line
+from clarelib.files.hub import HUB, load_from_hub
 from clarelib.files.identity import was_judged
 from clarelib.files.manifests import read_manifest
 from clarelib.files.outputs import check_output
@@ -17,7 +19,7 @@ from clarelib.files.records import read_run
 from clarelib.files.values import is_import_name
 from clarelib.report import gates
 from clarelib.results import OUTCOMES, Results
-from clarelib.settings import make_settings
+from clarelib.settings import Settings
 
 REFUSALS_SHOWN = 5
 
@@ -25,7 +27,7 @@ Assignments = list[tuple[str, Any]]
 
 
 def attack(
-    file: Path,
+    file: Path | str,
     victim: str,
     out: Path,
     show: int,
@@ -36,12 +38,11 @@ def attack(
 ) -> bool:
     """attack a classifier on the rows of a file"""
     began = time.perf_counter()
-    settings = dict(assignments)
-    make_settings(**settings)  # so that --set takes nothing but settings
-    options = settings | _given(flags)
+    options = _options(assignments, flags)
     if fail_above is not None:
         _check_gate_may_resume(out, victim, allow_pickle)
-    results = clarelib.attack(file, _victim(victim, allow_pickle), out=out, **options)
+    rows = _rows(file, options)
+    results = clarelib.attack(rows, _victim(victim, allow_pickle), out=out, **options)
 
     _print_rows(results, "broken", show)
     _print_rows(results, "refused", REFUSALS_SHOWN)
@@ -56,6 +57,24 @@ def attack(
     if was_judged(read_manifest(out)["identity"]):
         print("Only believable failures count. A row has held if none was found.")
     return fail_above is not None and _fails(gates.on_rows(results, fail_above))
+
+
+def augment(
+    file: Path | str, out: Path, per_row: int, assignments: Assignments, **flags: Any
+) -> None:
+    """write new rows that say what a file's rows say, with no victim"""
+    from clarelib.report.variants import write_variants
+
+    if out.suffix != ".jsonl":
+        raise ClareError(f"the new rows are JSON Lines, so name the output .jsonl, and not {out}")
+    check_output(out, [file] if isinstance(file, Path) else [])
+    options = _options(assignments, flags)
+    rows = _rows(file, options)
+    augmenter, examples = prepare_augmenting(rows, per_row, **options)
+    written = write_variants(augmenter, examples, out)
+    print(f"{written.total():,} variants of {len(written):,} rows are in {out}")
+    if without := len(examples.texts) - len(written):
+        print(f"{without:,} rows have none: no edit fits, or they are too long or foreign.")
 
 
 def retest(
@@ -140,14 +159,17 @@ def export(
         print("The run had no gold labels, so the column victim_label holds the victim's guesses.")
 
 
-def weaknesses(records: Path, victim: str, rows: Path, allow_pickle: bool, **flags: Any) -> None:
+def weaknesses(
+    records: Path, victim: str, rows: Path | str, allow_pickle: bool, **flags: Any
+) -> None:
     """try the edits that broke a run's rows on other rows, to say why the model fails"""
     from clarelib.report import findings
 
     manifest, results = read_run(records)
     of_run = {name: manifest["identity"].get(name) for name in ("on_label", "language")}
     options = _given(of_run) | _given(flags)
-    table = results.weaknesses(_victim(victim, allow_pickle), rows, **options)
+    held_out = _rows(rows, options)
+    table = results.weaknesses(_victim(victim, allow_pickle), held_out, **options)
     findings.save_findings(records, results, table)
     print(*findings.conclusion(findings.read_findings(records, results) or []), sep="\n")
     print(f"Every edit is in {findings.findings_path(records)}; `clare report` now shows them.")
@@ -173,6 +195,23 @@ def gather(output_dir: Path) -> None:
 def _check_notebook_packages() -> None:
     if not all(map(find_spec, ["papermill", "matplotlib"])):
         raise ClareError("this needs the notebooks' packages: install clarelib's `notebooks` extra")
+
+
+def _options(assignments: Assignments, flags: dict[str, Any]) -> dict[str, Any]:
+    settings = dict(assignments)
+    check_names(settings, ["sim", *Settings.model_fields], "setting")  # and no other option
+    return settings | _given(flags)
+
+
+def _rows(source: Path | str, options: dict[str, Any]) -> Any:
+    """A file as it is, or a data set from the hub. It takes the latter's options out."""
+    split = options.pop("split", None)
+    subset = options.pop("subset", None)
+    if isinstance(source, str):
+        return load_from_hub(source, split, subset)
+    if split or subset:
+        raise ClareError(f"--split and --subset are for a data set on the hub, as {HUB}owner/name")
+    return source
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,8 @@ Answers = Sequence[T] | Callable[[], Sequence[T]]
 
 # The prediction of a victim whose answer names none of its classes, such as "I can't say".
 NO_CLASS = -1
+# A judge's doubt, from which a success does not count toward the valid A-rate.
+INVALID_FROM = 0.5
 
 
 def texts_of(row: VictimInput) -> tuple[str, ...]:

@@ -114,6 +114,7 @@ class Result:
         labelled: False if no label was given, and the victim's prediction stood in.
         refusal: For a refused row, what is wrong with it.
         unreadable: How many of the victim's answers named no class.
+        language: The code of the language whose rules it was attacked by.
         one_class: Whether it held only against a victim that gave one class for every text.
 
     Example:
@@ -136,6 +137,7 @@ class Result:
     labelled: bool = True
     refusal: str = ""
     unreadable: int = 0
+    language: str = "en"
     one_class: bool = False  # a fact of the whole run, and so in no row's record
 
     @property
@@ -190,6 +192,8 @@ class Result:
         record["edits"] = [edit._asdict() for edit in self.edits]
         if self.unreadable:
             record["unreadable"] = self.unreadable
+        if self.language != "en":
+            record["language"] = self.language
         return record
 
     @classmethod
@@ -208,6 +212,7 @@ class Result:
             labelled=record.get("labelled", True),
             refusal=record["reason"] if stop is Stop.REFUSED else "",
             unreadable=record.get("unreadable", 0),
+            language=record.get("language", "en"),
         )
 
     def pieces(self) -> Iterator[tuple[str, str]]:
@@ -311,7 +316,7 @@ class Results(list[Result]):
 
         return quality(self, **models)
 
-    def training_rows(self, valid_only: bool = True, language: str = "en") -> "pd.DataFrame":
+    def training_rows(self, valid_only: bool = True) -> "pd.DataFrame":
         """Each success's edited text, with the label that it should have got.
 
         If the run had no gold labels, the column is `victim_label`, and not `label`: it is only
@@ -320,7 +325,6 @@ class Results(list[Result]):
         Args:
             valid_only: Leave out each success whose label a judge doubts, and say how many. The
                 judge is an entailment model, which is loaded for this.
-            language: The code of the texts' language.
 
         Example:
             >>> results = clarelib.attack(["A good film."], victim, labels=[1], method="clare")
@@ -333,7 +337,7 @@ class Results(list[Result]):
         if valid_only and successes:
             from clarelib.quality.doubts import doubted
 
-            left_out = doubted(successes, language)
+            left_out = doubted(successes)
             if left_out:
                 warnings.warn(
                     f"{len(left_out):,} of {len(successes):,} successes are left out, since a "

@@ -1,6 +1,7 @@
 """What an attack may do. Each ablation is a setting, and each data set of the paper a preset."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from clarelib.errors import ClareError, check_names, explained
-from clarelib.language import find_language
+from clarelib.language import Language, find_language
 from clarelib.text import KINDS, Kind
 
 BASELINES = ("textfooler", "textfooler-lm", "bert-attack")
@@ -99,6 +100,8 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     max_loss_rise: Annotated[float, Field(ge=-10, le=10)] | None = None
     # The most that the task judge's probability of the gold label may fall.
     max_task_doubt: Share | None = None
+    # A victim with this many named classes or more is taken to sort by topic. See `TOPICS`.
+    topics_from: PositiveInt | None = None
     # What the task judge is asked, if the question made from the class names does not fit.
     question: str | None = None
     # Take back each edit that the success does not need.
@@ -158,23 +161,27 @@ PRESETS: dict[str, dict[str, Any]] = {
 NATURAL: dict[str, Any] = {
     # A new word is likely in its place, is good grammar there, and says what the old one said.
     "actions": ("replace", "insert"),
-    "k_replace": 1e-3,
-    "k_insert": 1e-2,
+    "top_k": 100,
+    "k_replace": 5e-4,
+    "k_insert": 5e-3,
     "careful_words": True,
-    "rephrase_top_k": 20,
+    "rephrase_top_k": 16,
     "protect_negations": True,
     "add_negations": False,
     # Judges check that it does, in place of the similarity filter.
     "max_loss_rise": 0.4,
     "least_entailment": 0.8,
-    "keep_label": True,
+    "topics_from": 4,
     **thresholds(None),
     # The fewer the edits, the fewer the chances for a bad one.
     "max_edits": 3,
     "undo": True,
 }
-# The part of it that speaks of the label. The rest is about fluency.
-LABEL_RULE = {name: NATURAL[name] for name in ("keep_label", "least_entailment")}
+# A text keeps its topic under edits that add to its meaning, so entailment asks too much there.
+# They must only not contradict the text, and the task judge must still give it its class.
+TOPICS = {"least_entailment": None, "keep_label": True, "max_task_doubt": 0.1}
+# The part of NATURAL that speaks of the label. The rest is about fluency.
+LABEL_RULE = {"least_entailment": NATURAL["least_entailment"]}
 
 Preset = str | Sequence[str] | None
 
@@ -210,6 +217,8 @@ def make_settings(preset: Preset = None, method: object = "clare", **changes: An
     if method in BASELINES:
         # The ban on replacing adjectives and adverbs is CLARE's alone.
         values["protect_modifiers"] = False
+    language = find_language(changes.get("language", "en"))
+    values |= _without_unsupported(Settings(**values), language)
     if changes.get("sim_scale") == "cosine":
         # Thresholds that are not given keep their meaning: as a cosine, 0.6 would filter nothing.
         unchanged = Settings(**values)
@@ -217,6 +226,32 @@ def make_settings(preset: Preset = None, method: object = "clare", **changes: An
     if "sim" in changes:
         values |= thresholds(changes.pop("sim"))
     try:
-        return Settings(**values | changes)
+        settings = Settings(**values | changes)
     except pydantic.ValidationError as error:
         raise explained(error) from None
+    if method in BASELINES and "synonyms" not in language.models:
+        raise ClareError(f"{method} rests on English words, and cannot attack {language.name}")
+    if "merge" in settings.actions and not language.has_tagger:
+        raise ClareError(f"Merge needs a tagger, and there is none for {language.name}")
+    return settings
+
+
+def _without_unsupported(settings: Settings, language: Language) -> dict[str, Any]:
+    """The changes that leave out of a preset what the language cannot support. Each is named."""
+    changes: dict[str, Any] = {}
+    left_out = []
+    if not language.has_tagger:
+        need_tags = ("insert", "merge") if settings.careful_words else ("merge",)
+        changes["actions"] = [kind for kind in settings.actions if kind not in need_tags]
+        left_out += [kind.title() for kind in settings.actions if kind in need_tags]
+        if settings.protect_modifiers:
+            changes["protect_modifiers"] = False
+            left_out.append("protect_modifiers")
+    if settings.max_loss_rise is not None and "language_model" not in language.models:
+        changes["max_loss_rise"] = None
+        left_out.append("the judge of fluency (max_loss_rise)")
+    if "task_judge" not in language.models:
+        changes["topics_from"] = None
+    if left_out:
+        warnings.warn(f"left out for {language.name}: {', '.join(left_out)}", stacklevel=2)
+    return changes

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from clarelib.language import ENGLISH
-from clarelib.language.base import cased_like, normal
+from clarelib.language.base import normal
 from clarelib.text import Text
 
 

@@ -10,10 +10,11 @@ import torch
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import victim_services
 from clarelib.files.rows import Row
+from clarelib.language import ENGLISH
+from clarelib.models.helpers import ROLES
 from clarelib.models.victims.answers import Naming
 from clarelib.models.victims.loading import load_classifier
 from clarelib.models.victims.victim import check
-from clarelib.models.helpers import ROLES
 from clarelib.search import METHODS
 from clarelib.settings import make_settings
 from clarelib.text import split_words
@@ -21,7 +22,7 @@ from clarelib.text import split_words
 ALL_METHODS = list(METHODS)
 # Those that follow the victim's probabilities, and so find the one edit that a stub is waiting for.
 SCORED_METHODS = [name for name, method in METHODS.items() if method.needs_scores]
-NAMES = {name: role.default for name, role in ROLES.items()}
+NAMES = {role: ENGLISH.models[role] for role in ROLES}
 WORDS = [
     "good",
     "bad",

@@ -7,7 +7,6 @@ import stubs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 from stubs import TEXTS
 
 import clarelib

@@ -13,6 +13,8 @@ from stubs import TEXTS, Models
 from tiny import tiny
 
 import clarelib
+from clare_study import tables
+from clare_study.exports import Run
 from clarelib import ClareError
 from clarelib.engine.engine import Engine
 from clarelib.files.manifests import read_manifest
@@ -25,8 +27,6 @@ from clarelib.quality.metrics import without_text
 from clarelib.report.page import write_report
 from clarelib.search import clare, drafts
 from clarelib.settings import make_settings
-from clare_study import tables
-from clare_study.exports import Run
 
 FP32 = shared_runner("cpu", "fp32")
 both_methods = pytest.mark.parametrize("method", ["clare", "clare-released"])

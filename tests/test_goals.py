@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from stubs import SCORED_METHODS, Row, TEN_WORDS, TEXTS, Models, needs
+from stubs import SCORED_METHODS, TEN_WORDS, TEXTS, Models, Row, needs
 from tiny import tiny
 
 import clarelib

@@ -9,15 +9,22 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
 from random_helpers import save_all
 
+from clare_study import datasets
+from clare_study.profiles import TEXTCNN, Recipe
+from clare_study.random_models import random_models, random_texts
+from clare_study.stopwatches import time_random_models
+from clare_study.training import train
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
+from clarelib.files.rows import Row
+from clarelib.models.runner import Runner
 from clarelib.requests import (
     Classify,
     Compare,
@@ -29,14 +36,7 @@ from clarelib.requests import (
     Opinion,
     Substitute,
 )
-from clarelib.files.rows import Row
-from clarelib.models.runner import Runner
 from clarelib.settings import make_settings
-from clare_study import datasets
-from clare_study.profiles import TEXTCNN, Recipe
-from clare_study.training import train
-from clare_study.stopwatches import time_random_models
-from clare_study.random_models import random_models, random_texts
 
 DEVICE = os.environ.get("CLARE_TEST_DEVICE", "cpu")
 TINY = "CLARE_TEST_DEVICE" not in os.environ

@@ -6,11 +6,10 @@ import pandas as pd
 import pytest
 from conftest import reload_until
 
-from clarelib import ClareError, Edit, Result, Stop
-from clare_study import Study
+from clare_study import Study, forms, human_eval
 from clare_study.exports import Run
 from clare_study.folders import home
-from clare_study import forms, human_eval
+from clarelib import ClareError, Edit, Result, Stop
 
 LABELS = ["World", "Sci/Tech"]
 

@@ -3,19 +3,18 @@
 import gzip
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from clarelib import ClareError
-from clarelib.cli import main
 from clare_study import Plan, Study, VictimPlan, datasets
 from clare_study.exports import Run
 from clare_study.folders import home
 from clare_study.profiles import load_profile
+from clarelib import ClareError
+from clarelib.cli import main
 
 TEXTCNN = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
 

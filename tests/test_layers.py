@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "clarelib"
 LAYERS = [
-    {"text", "language", "settings", "requests", "results", "errors"},
+    {"text", "language", "settings", "requests", "results", "errors", "prompts"},
     *({name} for name in ("files", "models", "search", "engine", "quality", "report")),
     {"api", "cli", "commands", "__init__", "__main__"},
 ]

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import json
 import math
 import re
 import shutil
@@ -17,18 +16,17 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError, Edit
-from clarelib.language import ENGLISH
-from clarelib.files.records import read_run
 from clarelib.files.manifests import read_manifest
+from clarelib.language import ENGLISH
 from clarelib.models import hardware, helpers
 from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
 from clarelib.models.infiller import Infiller
-from clarelib.models.substituter import Substituter
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.linear import product
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
+from clarelib.models.substituter import Substituter
 from clarelib.models.synonyms import load_synonyms
 from clarelib.models.victims.transformer import TransformerClassifier
 from clarelib.report.export import judge_successes

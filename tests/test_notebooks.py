@@ -10,10 +10,10 @@ import papermill
 import pytest
 from stored_outputs import DOCS, NOTEBOOKS, ROOT, parameters_cell, replay_environment, with_tables
 
-from clarelib import ClareError, read_results
 from clare_study import Plan, Study
 from clare_study.profiles import FIELDS
 from clare_study.reproduce import reproduce
+from clarelib import ClareError, read_results
 
 PAPER = [f"table{n:02}_*.{kind}" for n in (1, 2, 3, 5, 6, 7, 8, 9, 10) for kind in ("csv", "tex")]
 PAPER += [

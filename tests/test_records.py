@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clarelib
-from clarelib import ClareError
 from clare_study.lab import records_name
+from clarelib import ClareError
 from clarelib.files.manifests import manifest_path
 from clarelib.settings import make_settings
 

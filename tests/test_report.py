@@ -15,10 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import clarelib
-from clarelib.cli import main
-from clarelib.report import page as report
 from clare_study import datasets
 from clare_study.folders import home
+from clarelib.cli import main
+from clarelib.report import page as report
 
 MARKUP = '</script><script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 LONG_NAME = "<b>complaint_about_billing_or_refund_requests"

@@ -11,6 +11,9 @@ from conftest import require
 from reference import PlainModels
 from stubs import NAMES as DEFAULT_MODELS
 
+from clare_study import tables
+from clare_study.exports import Run
+from clare_study.verdicts import PART_VERDICTS, Part, judge_claim, judge_parts
 from clarelib import Edit, Result, Results, Stop
 from clarelib.quality import grammar
 from clarelib.quality.intervals import (
@@ -22,10 +25,6 @@ from clarelib.quality.intervals import (
     share,
 )
 from clarelib.quality.metrics import Metrics, without_text
-from clare_study.verdicts import PART_VERDICTS, Part, judge_claim, judge_parts
-from clare_study import tables
-from clare_study.exports import Run
-from clarelib.text import apply
 
 
 def success(index, text, *edits):

@@ -9,14 +9,14 @@ import psutil
 import pytest
 from conftest import require
 
-from clarelib import ClareError, Edit, Result, Stop
-from clarelib.quality import grammar
-from clarelib.quality.metrics import without_text
 from clare_study import Plan, Study, VictimPlan, datasets, tables
 from clare_study.exports import Run
 from clare_study.folders import home
 from clare_study.presentation import Figures
 from clare_study.profiles import load_profile
+from clarelib import ClareError, Edit, Result, Stop
+from clarelib.quality import grammar
+from clarelib.quality.metrics import without_text
 from clarelib.search import clare
 from clarelib.text import detokenise
 

@@ -12,13 +12,13 @@ import transformers
 from conftest import SST2
 from safetensors.torch import load_file
 
-from clarelib import ClareError
-from clarelib.models.helpers import shared_runner
-from clarelib.models.victims.textcnn import TextCNN
 from clare_study import Study, VictimPlan, datasets, training
 from clare_study.folders import home
 from clare_study.profiles import TEXTCNN, Recipe, load_profile
 from clare_study.training import train
+from clarelib import ClareError
+from clarelib.models.helpers import shared_runner
+from clarelib.models.victims.textcnn import TextCNN
 
 FP32 = shared_runner("cpu", "fp32")
 ADAPTERS = home() / "data" / "victims"

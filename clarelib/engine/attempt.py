@@ -96,6 +96,7 @@ def attempt(
         text_pair=row.text_pair,
         attacked=attacked_side(row.text, row.text_pair, settings),
         labelled=row.label is not None,
+        language=settings.language,
     )
     try:
         [clean] = yield from Confirm([row.victim_input])

@@ -24,7 +24,7 @@ from clarelib.models.victims.victim import Victim
 from clarelib.requests import Confirm, Ledger, Probabilities, Steps, T, VictimInput
 from clarelib.results import Json, Label, Result
 from clarelib.search import METHODS, Search, Target, find_method, method_name
-from clarelib.settings import Settings
+from clarelib.settings import TOPICS, Settings
 from clarelib.text import first_word
 
 CHECKED_ROWS = 3
@@ -36,6 +36,17 @@ class Checked(NamedTuple):
     classes: list[Label]  # empty for a function that no row was fit to be shown to
     answers: Mapping[str, Probabilities]  # by the hash of the text
     noise: float  # how far an answer moved when it was asked for again
+    query_budget: int | None = None  # for a row, unless the user gives one
+
+    def fitted(self, settings: Settings) -> Settings:
+        """The settings, with those filled in that depend on the victim."""
+        changes: Json = {}
+        if "query_budget" not in settings.model_fields_set:
+            changes["query_budget"] = self.query_budget
+        has_many_classes = settings.topics_from and len(self.classes) >= settings.topics_from
+        if has_many_classes and all(map(is_word, self.classes)):
+            changes |= TOPICS
+        return settings.model_copy(update=changes)
 
 
 class Engine:
@@ -79,7 +90,9 @@ class Engine:
         if self.victim is None:
             return Checked(self.classes.names if self.classes else [], {}, 0.0)
         answers = {digest(text): list(answer) for text, answer in self.victim.answers.items()}
-        return Checked(self.victim.classes, answers, self.victim.noise)
+        return Checked(
+            self.victim.classes, answers, self.victim.noise, self.classifier.query_budget
+        )
 
     def _checked_on(self, texts: Sequence[VictimInput]) -> Victim:
         if self.victim is None:
@@ -129,7 +142,8 @@ class Engine:
             )
         if found.needs_scores and not victim.gives_scores:
             raise ClareError(
-                f"{name} gives only labels, and {method} needs probabilities; name no method, or clare-labels"
+                f"{name} gives only labels, and {method} needs probabilities; name no method, or "
+                "clare-labels"
             )
         if settings.max_task_doubt is not None and not all(map(is_word, victim.classes)):
             raise ClareError(

@@ -53,6 +53,7 @@ def run_attack(
     progress: bool | None = None,
 ) -> Results:
     checked = engines.check(examples.rows, settings)
+    settings = checked.fitted(settings)
     # If no row will reach a function, its classes stay unknown, and the labels only pass through.
     classes = checked.classes or list(dict.fromkeys(examples.labels or []))
     rows = labelled_rows(examples, classes)

@@ -1,6 +1,7 @@
 """Whatever a user hands over, as texts with their pairs and labels."""
 
 import os
+import random
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,8 @@ class Examples:
     pairs: list[str | None]
     labels: list[Label] | None
     records: list[Record]  # each row's place and all its cells, as the source has them
+    numbers: list[int]  # each row's number in the source, from 0
+    layout: Layout  # which of those cells are the texts
     label_names: Sequence[str]  # the source's own names for its label numbers
     labels_in_source: list[Label]  # the distinct ones, of the rows that were not chosen too
     is_all: bool  # False if the source may have more rows than were chosen
@@ -62,12 +65,21 @@ def read_examples(
     text_pairs: object = None,
     columns: Columns | None = None,
     limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> Examples:
-    """`labels` and `text_pairs` stand in for those columns. `limit` takes the first rows."""
+    """`labels` and `text_pairs` stand in for those columns.
+
+    `limit` takes the first rows. `sample` takes the first of a shuffled order, so that a larger
+    sample with the same `seed` begins with a smaller one.
+    """
     columns = columns or Columns()
     layout = columns.layout
-    if limit is not None and limit < 1:
-        raise ClareError(f"limit must be at least 1, not {limit}")
+    if limit is not None and sample is not None:
+        raise ClareError("give either limit, for the first rows, or sample, for random ones")
+    count = limit if sample is None else sample
+    if count is not None and count < 1:
+        raise ClareError(f"limit and sample must be at least 1, not {count}")
     records = _records(source, layout, limit)
     if not records:
         where = source if isinstance(source, os.PathLike) else "the texts"
@@ -84,7 +96,10 @@ def read_examples(
     else:
         given_labels = _one_each(labels, len(records), "labels")
 
-    chosen = range(len(records))[:limit]
+    order = list(range(len(records)))
+    if sample:
+        random.Random(seed).shuffle(order)
+    chosen = order[:count]
     places = [place for place, _ in records]
     has_labels = not all(map(_is_blank, given_labels))
     checked_labels = list(map(_as_label, given_labels, places))
@@ -93,9 +108,11 @@ def read_examples(
         pairs=[None if _is_blank(pairs[i]) else _as_text(pairs[i], places[i]) for i in chosen],
         labels=[checked_labels[i] for i in chosen] if has_labels else None,
         records=[records[i] for i in chosen],
+        numbers=chosen,
+        layout=layout,
         label_names=_label_names(source, layout) if labels is None else (),
         labels_in_source=list(dict.fromkeys(checked_labels)),
-        is_all=limit is None or len(records) < limit,
+        is_all=count is None or len(records) < count,
     )
 
 

@@ -24,9 +24,15 @@ LATER_DEFAULTS: Json = {
     "language": "en",
     "rephrase_top_k": 0,
     "least_entailment": None,
+    "topics_from": None,
 }
 # Raised when a method's decisions are corrected, so that no run mixes rows from before and after.
 REVISIONS = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
+
+
+def _revision(method: str, careful_words: bool) -> int:
+    # The rules of careful_words have been corrected once, for every method.
+    return REVISIONS.get(method, 1) + careful_words
 
 
 def make_identity(
@@ -34,7 +40,7 @@ def make_identity(
 ) -> Json:
     values = {
         "method": method,
-        "revision": REVISIONS.get(method, 1),
+        "revision": _revision(method, settings.careful_words),
         **models,
         "on_label": on_label,
         **settings.model_dump(mode="json"),
@@ -48,22 +54,24 @@ def make_identity(
 
 def is_outdated(identity: Json) -> bool:
     """Whether the run's method has been corrected since."""
-    return bool(identity.get("revision", 1) < REVISIONS.get(identity["method"], 1))
+    newest = _revision(identity["method"], identity.get("careful_words", False))
+    return bool(identity.get("revision", 1) < newest)
 
 
 def was_judged(identity: Json) -> bool:
     """Whether the run's search has held each success to the natural preset's rule for labels."""
     is_users_search = ":" in identity["method"]  # which need not ask the judges
     is_as_strict = (identity.get("least_entailment") or 0) >= LABEL_RULE["least_entailment"]
-    return is_as_strict and identity["keep_label"] and not is_users_search
+    is_by_topic = identity.get("topics_from") and identity.get("max_task_doubt") is not None
+    return bool(is_as_strict or is_by_topic) and not is_users_search
 
 
 def upgrade_step(recorded: Json, wanted: Json) -> str:
     """What to add to a call whose defaults have changed since it began the recorded run."""
-    if not wanted.get("least_entailment") or recorded.get("least_entailment"):
+    if not wanted.get("rephrase_top_k") or recorded.get("rephrase_top_k"):
         return ""
     if recorded.get("careful_words"):
-        return "The natural preset is stricter now; CHANGELOG.md has the settings of the old one."
+        return "The natural preset has changed since, so begin a new file. The old one still opens."
     return (
         "By default only believable failures count now; to resume under the paper's settings, add "
         "--preset paper (preset='paper')."

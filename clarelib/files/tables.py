@@ -33,9 +33,13 @@ class Layout(NamedTuple):
     header: bool = True
 
 
-def column_key(name: object) -> str:
+def _column_name(name: object) -> str:
     # Files that were joined end to end have a byte-order mark before each header.
-    return str(name).strip().lstrip("\ufeff").strip('"').casefold()
+    return str(name).strip().lstrip("\ufeff").strip('"')
+
+
+def column_key(name: object) -> str:
+    return _column_name(name).casefold()
 
 
 def check_columns(names: Iterable[object], layout: Layout, source: object) -> None:
@@ -154,10 +158,11 @@ def _records(
         return
     _, first_cells = first[0]
     if layout.header:
-        header = [column_key(cell) for cell in first_cells]
+        names = [_column_name(cell) for cell in first_cells]
     else:
-        header = [str(number + 1) for number in range(len(first_cells))]
+        names = [str(number + 1) for number in range(len(first_cells))]
         filled = (line for line in chain(first, filled))
+    header = [column_key(name) for name in names]
     # A cell under a stray delimiter at the header's end would be lost, so that is no column.
     while delimiter and not header[-1]:
         header.pop()
@@ -172,14 +177,14 @@ def _records(
         repeats_header = len(header) > 1 and list(map(column_key, cells[: len(header)])) == header
         if repeats_header:
             continue
-        record = dict(zip(header, cells + [""] * len(header), strict=False))
-        if delimiter and _may_hide_rows(record, delimiter, layout):
+        cells = (cells + [""] * len(header))[: len(header)]
+        if delimiter and _may_hide_rows(dict(zip(header, cells, strict=True)), delimiter, layout):
             raise ClareError(
                 f"line {number} of {path} opens a quote that closes on a later line, so that is "
                 "one row or several. If several, double or remove the stray quotes; if one, save "
                 "the file as .xlsx or JSON Lines"
             )
-        yield f"line {number}", record
+        yield f"line {number}", dict(zip(names, cells, strict=False))
 
 
 def _may_hide_rows(record: Json, delimiter: str, layout: Layout) -> bool:

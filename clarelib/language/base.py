@@ -1,15 +1,26 @@
-"""What the attack asks of a language, and the little that all languages share."""
+"""What the attack asks of a language, and how any language answers from a few lines of data."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import regex
+
+from clarelib.errors import ClareError
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
 
 _APOSTROPHES = str.maketrans("’‘ʼ`´", "'''''")
+# Of a language's words by frequency: so many are its stop words, and so many count as real words.
+STOP_WORDS = 100
+REAL_WORDS = 50_000
+# The helper models for a language other than English. It has none for any role that is missing.
+MULTILINGUAL = {
+    "infiller": "FacebookAI/xlm-roberta-base",
+    "encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "judge": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
+}
 
 
 class Parsed(NamedTuple):
@@ -45,19 +56,50 @@ def _identifier() -> "LanguageIdentifier":
 
 
 class Language:
-    """The questions about words that the rules of an attack ask."""
+    """The questions about words that the rules of an attack ask.
 
-    code: str
-    name: str
-    stop_words: frozenset[str]  # the small words that carry grammar, and not content
-    harmless_words: Sequence[str]  # that can be inserted almost anywhere, and change no label
-    obscene: str  # a pattern for the words that a careful edit never writes
+    These answers need only word lists. English has a tagger too, and so gives better ones.
+    """
 
-    def is_negation(self, word: str) -> bool:
-        raise NotImplementedError
+    # A tagger tells each word's part of speech. Merge needs one, and so does a careful Insert.
+    has_tagger = False
+
+    def __init__(
+        self,
+        code: str,
+        name: str,
+        negations: str,
+        harmless_words: Sequence[str],
+        obscene: str,
+        models: Mapping[str, str] = MULTILINGUAL,
+    ) -> None:
+        self.code = code
+        self.name = name
+        self.negations = regex.compile(negations)
+        self.harmless_words = harmless_words  # they fit almost anywhere, and change no label
+        self.obscene = regex.compile(obscene)  # a careful edit never writes these
+        self.models = models  # the helper model for each role
+        # A row asks this about thousands of candidates.
+        self.is_negation = lru_cache(maxsize=2**16)(self._is_negation)
+
+    @cached_property
+    def stop_words(self) -> frozenset[str]:
+        """The small words that carry grammar, and not content."""
+        from wordfreq import top_n_list
+
+        return frozenset(top_n_list(self.code, STOP_WORDS))
+
+    @cached_property
+    def _real_words(self) -> frozenset[str]:
+        from wordfreq import top_n_list
+
+        return frozenset(top_n_list(self.code, REAL_WORDS))
+
+    def _is_negation(self, word: str) -> bool:
+        return bool(self.negations.fullmatch(normal(word)))
 
     def is_auxiliary(self, word: str) -> bool:
-        raise NotImplementedError
+        return False
 
     def is_stop_word(self, word: str) -> bool:
         if normal(word) in self.stop_words:
@@ -68,29 +110,31 @@ class Language:
         return self.is_stop_word(word)
 
     def is_obscene(self, word: str) -> bool:
-        return bool(regex.fullmatch(self.obscene, word.lower()))
+        return bool(self.obscene.fullmatch(word.lower()))
 
-    def takes_modifier(self, word: str) -> bool:
-        """Whether an adjective or an adverb could be inserted before it."""
-        raise NotImplementedError
+    def takes_modifier(self, before: str, after: str) -> bool:
+        """Whether an adjective or an adverb could surely be inserted between the two words."""
+        return False
 
     def is_whole_word(self, entry: str) -> bool:
         """Whether an entry of a model's vocabulary is a word, and not just the start of one."""
-        raise NotImplementedError
+        # The list holds the l of l'été too, and much else that is as short.
+        is_long_enough = len(entry) > (1 if entry.casefold() in self.stop_words else 2)
+        return is_long_enough and entry.isalpha() and entry.casefold() in self._real_words
 
     def parse(self, words: Sequence[str]) -> list[Parsed]:
-        raise NotImplementedError
+        raise ClareError(f"there is no tagger for {self.name}")
 
     def word_class(self, word: str) -> str | None:
         """The word's usual kind; None for a name, a number, a foreign word or stray letters."""
-        raise NotImplementedError
+        return "word" if self.is_whole_word(word) else None
 
     def may_stand(self, word: str, before: str, old: str, after: str) -> bool:
         """Whether grammar lets `word` take the place of `old`, between these two words.
 
         `old` is empty for an insert.
         """
-        raise NotImplementedError
+        return not self.is_function_word(word)
 
     def looks_native(self, words: Sequence[str]) -> bool:
         """Whether the words hold enough of this language's small ones to be surely in it."""

@@ -35,8 +35,6 @@ _COARSE_TAGS = {
 }  # fmt: skip
 # Names, numbers, foreign words and symbols.
 _ODD_TAGS = ("NNP", "NNPS", "CD", "FW", "SYM")
-# An adjective may stand before a noun or an adjective, and an adverb before a verb or an adjective.
-_MODIFIES = {"JJ": ("NN", "JJ"), "RB": ("VB", "JJ")}
 _ARTICLES = ("a", "an")
 _VOWEL_SOUND = regex.compile(
     r"(?!eu|once|one\b|uni[^mnd]|u[rst][aeiou])[aeiou]|heir|hono|honest|hour"
@@ -55,12 +53,7 @@ def _lexicon() -> list[str]:
     return sorted({word.lower() for word in lexicon})
 
 
-# A row asks these two about thousands of candidates.
-@lru_cache(maxsize=2**16)
-def _is_negation(word: str) -> bool:
-    return normal(word) in NEGATIONS or normal(word).endswith("'t")
-
-
+# A row asks this about thousands of candidates.
 @lru_cache(maxsize=2**16)
 def _usual_tag(word: str) -> str | None:
     from textblob.en import lexicon
@@ -72,17 +65,8 @@ def _usual_tag(word: str) -> str | None:
 
 
 class English(Language):
-    code = "en"
-    name = "English"
+    has_tagger = True
     stop_words = NEGATIONS | AUXILIARIES | OTHER_STOP_WORDS
-    harmless_words = ("also", "then", "now", "thus", "here")
-    obscene = (
-        r"\w*(?:fuck|shit|cunt|nigg|fagg|bitch|whor|slut)\w*|(?:god)?damn\w*|crap\w*|piss\w*"
-        r"|retard\w*|ass(?:es|holes?)?|(?:bastard|dick|cock|prick|tit)s?|bloody|fr(?:eak|igg)ing?"
-    )
-
-    def is_negation(self, word: str) -> bool:
-        return _is_negation(word)
 
     def is_auxiliary(self, word: str) -> bool:
         word = normal(word)
@@ -92,9 +76,22 @@ class English(Language):
         is_open_class = (_usual_tag(word) or "NN").startswith(("NN", "VB", "JJ", "RB"))
         return self.is_stop_word(word) or not is_open_class
 
-    def takes_modifier(self, word: str) -> bool:
-        tag = _usual_tag(word) or ""
-        return any(tag.startswith(heads) for heads in _MODIFIES.values())
+    def takes_modifier(self, before: str, after: str) -> bool:
+        return bool(self._modifiers_between(before, after))
+
+    def _modifiers_between(self, before: str, after: str) -> list[str]:
+        """The tags of the words that can be added there without mending the sentence."""
+        following = _usual_tag(after.rstrip(".,;:!?")) or ""
+        if self.is_negation(before) or self.is_negation(after):
+            return []  # "not good" and "not always good" differ
+        tags = []
+        if following.startswith(("NN", "JJ")):
+            tags.append("JJ")
+        # As in "is really a". Two adverbs in a row seldom read well.
+        opens_phrase = self.is_auxiliary(before) and following in ("DT", "IN", "PRP$")
+        if (following.startswith(("VB", "JJ")) or opens_phrase) and _usual_tag(before) != "RB":
+            tags.append("RB")
+        return tags
 
     def is_whole_word(self, entry: str) -> bool:
         """A tokenizer cannot tell, since "recomm" looks to it just like "record"."""
@@ -133,11 +130,10 @@ class English(Language):
             return False
         if old:
             # A word gives way only to one of its own kind.
-            fits = tag in map(_usual_tag, old.split())
+            is_same_kind = tag in map(_usual_tag, old.split())
+            fits = is_same_kind and (self.is_stop_word(old) or not self.is_stop_word(word))
         else:
-            # Only a modifier can be added without mending the rest of the sentence.
-            following = _usual_tag(after.rstrip(".,;:!?")) or ""
-            fits = following.startswith(_MODIFIES.get(tag, ()))
+            fits = tag in self._modifiers_between(before, after)
         if before in _ARTICLES and before != article(word):
             return False
         if word.lower() in _ARTICLES and word.lower() != article(after):
@@ -148,4 +144,24 @@ class English(Language):
         return super().looks_native(words) or bool(_ONLY_ENGLISH.search(" ".join(words)))
 
 
-ENGLISH = English()
+ENGLISH = English(
+    code="en",
+    name="English",
+    negations="|".join([*sorted(NEGATIONS), ".*'t"]),
+    harmless_words=("also", "then", "now", "thus", "here"),
+    obscene=(
+        r"\w*(?:fuck|shit|cunt|nigg|fagg|bitch|whor|slut)\w*|(?:god)?damn\w*|crap\w*|piss\w*"
+        r"|retard\w*|ass(?:es|holes?)?|(?:bastard|dick|cock|prick|tit)s?|bloody|fr(?:eak|igg)ing?"
+    ),
+    models={
+        "infiller": "distilbert/distilroberta-base",
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "language_model": "openai-community/gpt2",
+        "substituter": "google-bert/bert-base-uncased",
+        "synonyms": "auto",
+        "judge": "cross-encoder/nli-deberta-v3-small",
+        "task_judge": "google/flan-t5-base",
+        # A model never judges attacks on itself. This one stands in for a judge that is the victim.
+        "spare_judge": "facebook/bart-large-mnli",
+    },
+)

@@ -20,8 +20,6 @@ from clarelib.requests import T
 
 # It is not the judge that steers a search, so no search is graded by what it was steered by.
 SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
-# A model never judges attacks on itself. This one stands in for a judge that is the victim.
-SPARE_JUDGE = "facebook/bart-large-mnli"
 
 # Models are kept with their runner, so a second attack on the same device loads none again.
 shared_runner = cache(Runner)
@@ -30,7 +28,6 @@ shared_runner = cache(Runner)
 @dataclass(frozen=True)
 class Role(Generic[T]):
     name: str
-    default: str
     load: Callable[[str, Runner, Language], T]
 
 
@@ -38,13 +35,13 @@ def _any_language(load: Callable[[str, Runner], T]) -> Callable[[str, Runner, La
     return lambda name, runner, language: load(name, runner)
 
 
-INFILLER = Role("infiller", "distilbert/distilroberta-base", Infiller)
-ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", _any_language(load_encoder))
-LANGUAGE_MODEL = Role("language_model", "openai-community/gpt2", _any_language(LanguageModel))
-SUBSTITUTER = Role("substituter", "google-bert/bert-base-uncased", Substituter)
-SYNONYMS = Role("synonyms", "auto", lambda name, runner, language: load_synonyms(name))
-JUDGE = Role("judge", "cross-encoder/nli-deberta-v3-small", _any_language(Judge))
-TASK_JUDGE = Role("task_judge", "google/flan-t5-base", _any_language(TaskJudge))
+INFILLER = Role("infiller", Infiller)
+ENCODER = Role("encoder", _any_language(load_encoder))
+LANGUAGE_MODEL = Role("language_model", _any_language(LanguageModel))
+SUBSTITUTER = Role("substituter", Substituter)
+SYNONYMS = Role("synonyms", lambda name, runner, language: load_synonyms(name))
+JUDGE = Role("judge", _any_language(Judge))
+TASK_JUDGE = Role("task_judge", _any_language(TaskJudge))
 _ALL: list[Role[Any]] = [
     INFILLER,
     ENCODER,
@@ -77,22 +74,30 @@ class Helpers:
         self.runner = runner
         self.language = language
         self.barred_judge = barred_judge
-        self.chosen: dict[str, object] = {name: role.default for name, role in ROLES.items()}
+        self.chosen: dict[str, object] = {role: language.models.get(role) for role in ROLES}
         for name, model in chosen.items():
             if model:
                 self.chosen[name] = str(model) if isinstance(model, Path) else model
 
     def __getitem__(self, role: Role[T]) -> T:
         chosen = self.chosen[role.name]
+        if chosen is None:
+            raise ClareError(
+                f"this needs a {role.name} for {self.language.name}, and none is known; name one"
+            )
         if not isinstance(chosen, str):
             return cast(T, chosen)
-        for name in (chosen, SPARE_JUDGE):
+        for name in (chosen, self.language.models.get("spare_judge", chosen)):
             model = _load(role, name, self.runner, self.language)
             if not isinstance(model, Judge) or model.fingerprint != self.barred_judge:
                 return cast(T, model)
         raise ClareError(f"{chosen} cannot judge attacks on itself; choose another judge")
 
+    def of(self, role: str) -> Any:
+        """The model of the role that has this name."""
+        return self[ROLES[role]]
+
     def name(self, role: str, load: bool = True) -> str:
         """What records call the role's model. Only loading it shows whether it is whole."""
-        model = self[ROLES[role]] if load else self.chosen[role]
+        model = self.of(role) if load else self.chosen[role]
         return str(getattr(model, "name", model))

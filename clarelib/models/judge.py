@@ -12,12 +12,9 @@ from clarelib.models.linear import multiply_in
 from clarelib.models.runner import Runner
 from clarelib.models.victims.answers import Classes
 from clarelib.models.victims.transformer import TransformerClassifier
-from clarelib.requests import Change, Probabilities, VictimInput, waited
+from clarelib.requests import INVALID_FROM, Change, Probabilities, VictimInput, waited
 from clarelib.results import Result
 from clarelib.text import Text, changes_to_judge
-
-# The doubt from which a success does not count toward the valid A-rate.
-INVALID_FROM = 0.5
 
 
 class Judge:

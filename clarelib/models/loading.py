@@ -57,7 +57,7 @@ def load_model(
             name,
             trust_remote_code=False,
             weights_only=True,
-            use_kernels=False,  # on a GPU, transformers would fetch kernels from the hub and run them
+            use_kernels=False,  # or, on a GPU, it would fetch code from the hub and run it
             dtype=dtype,
             output_loading_info=True,
             **config,

@@ -43,6 +43,7 @@ _DISTILBERT_PARTS = (
 _FAMILIES = {
     "bert": ("encoder.layer", _BERT_PARTS),
     "roberta": ("encoder.layer", _BERT_PARTS),
+    "xlm-roberta": ("encoder.layer", _BERT_PARTS),
     "distilbert": ("transformer.layer", _DISTILBERT_PARTS),
 }
 
@@ -113,7 +114,7 @@ class PackedEncoder:
         self.embeddings = model.base_model.embeddings
         self.heads = config.num_attention_heads
         self.head_size = config.hidden_size // self.heads
-        self.first_position = config.pad_token_id + 1 if config.model_type == "roberta" else 0
+        self.first_position = config.pad_token_id + 1 if "roberta" in config.model_type else 0
 
         self.layers: list[Layer] = []
         input_norm = self.embeddings.LayerNorm

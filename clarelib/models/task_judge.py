@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from clarelib.models.hardware import DTYPES
 from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
+from clarelib.models.options import decoder_of, log_likelihoods
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer
 from clarelib.requests import Probabilities, VictimInput
@@ -53,31 +53,9 @@ class TaskJudge:
         return [found[asked] for asked in questions]
 
     def _probabilities(self, options: Sequence[str], batch: Batch) -> Tensor:
-        """An option's probability is that of its tokens, as far as they tell it from the others."""
-        inputs = batch.for_transformers(self.tokenizer)
-        encoded = self.model.get_encoder()(**inputs)
-        next_token: dict[tuple[int, ...], Tensor] = {}  # by what has been written so far
-
-        def log_probabilities_after(written: tuple[int, ...]) -> Tensor:
-            if written not in next_token:
-                start = self.model.config.decoder_start_token_id
-                output = self.model(
-                    attention_mask=inputs["attention_mask"],
-                    decoder_input_ids=self.runner.send([[start, *written]] * batch.size),
-                    encoder_outputs=encoded,
-                    use_cache=False,
-                )
-                next_token[written] = output.logits[:, -1].float().log_softmax(dim=1)
-            return next_token[written]  # (texts, vocabulary)
-
-        spelt = [tuple(ids) for ids in self.tokenizer(list(options)).input_ids]
-        totals = torch.zeros(batch.size, len(options), device=self.runner.device)
-        for number, ids in enumerate(spelt):
-            for step, token in enumerate(ids):
-                if sum(other[:step] == ids[:step] for other in spelt) == 1:
-                    break
-                totals[:, number] += log_probabilities_after(ids[:step])[:, token]
-        return totals.softmax(dim=1)  # (texts, options)
+        next_token = decoder_of(self.model, batch.for_transformers(self.tokenizer))
+        spellings = self.tokenizer(list(options)).input_ids
+        return log_likelihoods(next_token, spellings).softmax(dim=1)  # (texts, options)
 
 
 def _task(classes: Sequence[str], is_pair: bool) -> tuple[str, list[str]]:

@@ -10,17 +10,16 @@ from clarelib.models.helpers import Helpers, shared_runner
 from clarelib.requests import Ledger, Steps
 from clarelib.results import Json, Result
 from clarelib.search.editor import Editor
-from clarelib.settings import LABEL_RULE, make_settings
+from clarelib.settings import LABEL_RULE, Settings
 
 
-def doubted(
-    successes: Sequence[Result], language: str = "en", victim_fingerprint: str = ""
-) -> set[int]:
+def doubted(successes: Sequence[Result], victim_fingerprint: str = "") -> set[int]:
     """The numbers of the rows whose edits, to an entailment model, change what the text says."""
+    language = successes[0].language if successes else "en"
     helpers = Helpers(shared_runner("auto", "auto"), find_language(language), victim_fingerprint)
 
     def verdict(success: Result) -> Steps[tuple[int, bool]]:
-        settings = make_settings("paper", side=success.attacked, language=language, **LABEL_RULE)
+        settings = Settings(**LABEL_RULE | {"language": language, "side": success.attacked})
         row = Editor(success.text, success.text_pair, settings)
         return success.index, (yield from row.keeps_meaning(success.edits))
 
@@ -32,6 +31,4 @@ def doubted(
 def doubted_in_run(identity: Json, successes: Sequence[Result]) -> set[int]:
     if was_judged(identity):
         return set()
-    return doubted(
-        successes, identity.get("language", "en"), identity.get("victim_fingerprint", "")
-    )
+    return doubted(successes, identity.get("victim_fingerprint", ""))

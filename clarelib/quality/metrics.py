@@ -7,6 +7,7 @@ import pandas as pd
 
 from clarelib.files.digest import digest
 from clarelib.files.records import row_digest
+from clarelib.language import ENGLISH, find_language
 from clarelib.models.helpers import (
     ENCODER,
     JUDGE,
@@ -27,7 +28,7 @@ SIM_ENCODER = "sentence-transformers/distiluse-base-multilingual-cased-v1"
 
 def without_text(result: Result) -> Json:
     """A row that is yet to be measured."""
-    text = Text(result.original)
+    text = Text(result.original, find_language(result.language))
     return {
         "hash": row_digest(result.text, result.text_pair),
         **{name: getattr(result, name) for name in KEPT_FIELDS},
@@ -40,6 +41,8 @@ def without_text(result: Result) -> Json:
 
 def _described(text: Text, edit: Edit) -> Json:
     """The edit, with the tag of the word that it replaces, or of the two it parts or merges."""
+    if not text.language.has_tagger:
+        return edit._asdict()
     position = text.position_of(edit)
     count = 1 if edit.kind == "replace" else 2
     tags = [*text.tags, "END"][position : position + count]
@@ -53,7 +56,7 @@ class Metrics:
     def __init__(
         self,
         grammar: Grammar,
-        language_model: str = LANGUAGE_MODEL.default,
+        language_model: str = ENGLISH.models["language_model"],
         encoder: str = SIM_ENCODER,
         device: str = "auto",
         victim_fingerprint: str = "",
@@ -116,8 +119,13 @@ class Metrics:
 
 
 def quality(results: Sequence[Result], **models: str) -> pd.DataFrame:
+    language = find_language(results[0].language if results else "en")
+    names = ["loss", "gerr", "cosine"]
+    if language is not ENGLISH:
+        warnings.warn(f"left out for {language.name}: PPL and GErr", stacklevel=3)
+        names = ["cosine"]
     with Grammar() as grammar:
-        rows = Metrics(grammar, **models).rows(results, names=["loss", "gerr", "cosine"])
+        rows = Metrics(grammar, **models).rows(results, names=names)
     if grammar.failure:
         warnings.warn(f"GErr is unavailable: {grammar.failure}", stacklevel=3)
     columns = scores(rows)

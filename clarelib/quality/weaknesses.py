@@ -24,7 +24,7 @@ from clarelib.quality.intervals import wilson
 from clarelib.requests import Ledger, Steps, predicted
 from clarelib.results import Json, Label, Results
 from clarelib.search import Mask, Target, clare
-from clarelib.settings import LABEL_RULE, make_settings
+from clarelib.settings import LABEL_RULE, Settings
 from clarelib.text import Edit
 
 MAX_HABITS = 200  # the commonest are tried
@@ -56,18 +56,17 @@ def find_weaknesses(engine: Engine, results: Results, held_out: Examples) -> pd.
     language = engine.helpers.language.code
     successes = results.successes
     # Of a run under the paper's settings, most habits would be like "inserting terrible".
-    left_out = doubted(successes, language, engine.classifier.fingerprint)
+    left_out = doubted(successes, engine.classifier.fingerprint)
     habits = _habits(Results(one for one in successes if one.index not in left_out))
 
-    side = {one.attacked for one in successes}
-    settings = make_settings(
-        "paper",
-        actions=["replace", "insert"],
-        careful_words=True,
-        language=language,
-        side=side.pop() if len(side) == 1 else "longer",
-        **LABEL_RULE,
-    )
+    sides = {one.attacked for one in successes}
+    chosen = {
+        "actions": ["replace", "insert"],
+        "careful_words": True,
+        "language": language,
+        "side": sides.pop() if len(sides) == 1 else "longer",
+    }
+    settings = Settings(**LABEL_RULE | chosen)
     classes = engine.check(held_out.rows, settings).classes
     attacked = {(result.text, result.text_pair) for result in results}
     rows = [

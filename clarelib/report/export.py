@@ -25,7 +25,7 @@ def write_training_rows(
     marks: Path | None = None,
     accepted: Path | None = None,
 ) -> Exported:
-    """A person's `marks` overrule the judge. With `accepted`, only what they accepted is written."""
+    """A person's `marks` overrule the judge. With `accepted`, no unmarked row is written."""
     inputs = [records, manifest_path(records), *filter(None, [marks, accepted])]
     check_output(out, inputs)
     if out.suffix not in (".jsonl", ".parquet", ".csv"):

@@ -120,16 +120,14 @@ class Rules:
         text = self.text
         _, end = text.spans[position]
         has_room = text.is_lexical(position) or text.space_follows(position)
+        if not has_room or _is_clitic(text.next_word(position)) or self._is_protected(end, end):
+            return False
+        if not self.settings.careful_words:
+            return not self._is_guarded(position)
         # Only a modifier can be added without mending the rest, and it needs a word to modify.
-        if self.settings.careful_words:
-            if not self.language.takes_modifier(text.next_word(position)):
-                return False
-            if self._is_fact(position) and self._is_fact(position + 1):
-                return False  # the middle of a name
-        return has_room and not (
-            _is_clitic(text.next_word(position))
-            or self._is_guarded(position)
-            or self._is_protected(end, end)
+        splits_name = self._is_fact(position) and self._is_fact(position + 1)
+        return not splits_name and self.language.takes_modifier(
+            text.words[position], text.next_word(position)
         )
 
     def _may_remove(self, position: int) -> bool:

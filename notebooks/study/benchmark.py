@@ -15,7 +15,7 @@ from clarelib.files.identity import make_identity
 from clarelib.files.rows import Row, match_labels
 from clarelib.language import ENGLISH
 from clarelib.models.hardware import describe
-from clarelib.models.helpers import INFILLER, shared_runner
+from clarelib.models.helpers import shared_runner
 from clarelib.models.victims.transformer import TransformerClassifier
 from clarelib.requests import predicted
 from clarelib.results import Json
@@ -120,7 +120,7 @@ class Case:
             classifier.tokenizer.save_pretrained(folder)
             job = {
                 "victim": folder,
-                "infiller": INFILLER.default,
+                "infiller": ENGLISH.models["infiller"],
                 "encoder": profile.encoder,
                 "hub_cache": HF_HUB_CACHE,
                 "rows": [(row.text, row.label) for row in self.rows],

@@ -1,14 +1,14 @@
-"""How well the judges' verdicts agree with labels given to real successes."""
+"""Tables from the labels that a language model gave to real successes. No person gave any."""
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
-from clarelib.models import INVALID_FROM
 from clarelib.quality.intervals import wilson
-from clarelib.search.target import MAX_DOUBT
+from clarelib.requests import INVALID_FROM
+from clarelib.results import Json
+from clarelib.search.editor import MAX_DOUBT
 
 from . import datasets
 from .folders import home
@@ -19,50 +19,56 @@ def counted(hits: Sequence[bool]) -> str:
     return f"{100 * sum(hits) / len(hits):.0f} ({sum(hits)} of {len(hits)})" if hits else ""
 
 
+def _labelled(name: str) -> list[Json]:
+    return [json.loads(line) for line in (home() / "data" / name).read_bytes().splitlines()]
+
+
+def _by_dataset(items: list[Json]) -> dict[str, list[Json]]:
+    names = dict.fromkeys(item["dataset"] for item in items)
+    groups = {name: [item for item in items if item["dataset"] == name] for name in names}
+    return groups | {"all": items}
+
+
+def _victims(items: list[Json]) -> str:
+    return ", ".join(dict.fromkeys(short(item["victim"]) for item in items))
+
+
 def precision_and_recall() -> tuple[pd.DataFrame, str]:
-    """A table and its note. A line of the file has each judge's doubt."""
-    items: list[Any] = list(
-        map(json.loads, (home() / "data" / "judge_check.jsonl").read_bytes().splitlines())
-    )
+    """A table and its note, of how well each judge flags the successes whose label has changed."""
+    items = _labelled("judge_check.jsonl")
     lines = []
     for judge in items[0]["doubt"]:
         threshold = MAX_DOUBT if "deberta" in judge else INVALID_FROM
-        for dataset in [*dict.fromkeys(item["dataset"] for item in items), "all"]:
-            own = [item for item in items if dataset in (item["dataset"], "all")]
+        for dataset, own in _by_dataset(items).items():
             marks = [(item["doubt"][judge] >= threshold, not item["keeps_label"]) for item in own]
             precision = counted([changed for flagged, changed in marks if flagged])
             recall = counted([flagged for flagged, changed in marks if changed])
             lines.append((short(judge), threshold, dataset, len(own), precision, recall))
     columns = ["Judge", "Flags from", "Data set", "Successes", "Precision (%)", "Recall (%)"]
-    victims = ", ".join(dict.fromkeys(short(item["victim"]) for item in items))
-    return pd.DataFrame(
-        lines, columns=columns
-    ), f"Of flagging a changed label. Model-labelled. Victims: {victims}."
+    note = f"Of flagging a changed label. Model-labelled. Victims: {_victims(items)}."
+    return pd.DataFrame(lines, columns=columns), note
 
 
 def believable() -> tuple[pd.DataFrame, str]:
-    """A table and its note, of the successes that were labelled as fluent or not, and as keeping their label or not."""
-    items, lines = pd.read_json(home() / "data" / "natural_check.jsonl", lines=True), []
-    for dataset in [*items.dataset.unique(), "all"]:
-        for settings, own in items[(items.dataset == dataset) | (dataset == "all")].groupby(
-            "settings"
-        ):
-            both = wilson(sum(own.fluent & own.keeps_label), len(own)).text(0)
+    """A table and its note, of the successes that are fluent and keep their label."""
+    items = _labelled("natural_check.jsonl")
+    lines = []
+    for dataset, of_dataset in _by_dataset(items).items():
+        for settings in dict.fromkeys(item["settings"] for item in of_dataset):
+            own = [item for item in of_dataset if item["settings"] == settings]
+            # Every success of a run was labelled. Each says how many rows its run attacked.
+            rows = sum({item["dataset"]: item["attacked_rows"] for item in own}.values())
+            real = sum(item["fluent"] and item["keeps_label"] for item in own)
             lines.append(
-                (
-                    datasets.title(dataset),
-                    settings,
-                    len(own),
-                    sum(own.fluent),
-                    sum(own.keeps_label),
-                    both,
-                )
+                {
+                    "Data set": datasets.title(dataset),
+                    "Settings": settings,
+                    "Rows": rows,
+                    "Successes": len(own),
+                    "Believable": real,
+                    "Believable (%)": wilson(real, len(own)).text(0),
+                    "Real failures in 100 rows": f"{100 * real / rows:.0f}",
+                }
             )
-    victims = ", ".join(map(short, items.victim.unique()))
-    frame = pd.DataFrame(
-        lines, columns=["Data set", "Settings", "Successes", "Fluent", "Label kept", "Both (%)"]
-    )
-    return (
-        frame,
-        f"Model-labelled, blind to the settings. By clare-frugal. Victims: {victims}. Filter: all-MiniLM-L6-v2.",
-    )
+    note = f"Model-labelled, shuffled and blind to the settings. Victims: {_victims(items)}."
+    return pd.DataFrame(lines), note

@@ -23,7 +23,7 @@ from . import datasets
 from .exports import Run
 from .folders import home
 from .plans import Plan, VictimPlan, victim_title
-from .profiles import TEXTCNN, Profile
+from .profiles import TEXTCNN, Profile, Recipe
 from .training import train
 
 # Large enough that the ablations and the sweeps of a data set find each other's answers.
@@ -78,17 +78,26 @@ class Lab:
 
     def checkpoint(self, victim: VictimPlan) -> Path:
         if victim not in self._checkpoints:
-            device = self.device()
-            precision = hardware.best_precision(device, self.profile.precision)
-            self._checkpoints[victim] = train(
-                replace(self.profile.recipe(victim), bf16=precision == "bf16"),
-                *self.training_rows(victim),
-                labels=self.profile.sources[victim.dataset].labels,
-                root=self.work / "victims",
-                device_name=self.profile.device,
-                fp16=precision == "fp16" and device.type == "cuda",
-            )
+            rows, validation = self.training_rows(victim)
+            recipe = self.profile.recipe(victim)
+            self._checkpoints[victim] = self.trained_on(recipe, rows, validation, victim.dataset)
         return self._checkpoints[victim]
+
+    def trained_on(
+        self, recipe: Recipe, rows: pd.DataFrame, validation: pd.DataFrame, dataset: str
+    ) -> Path:
+        """The folder of a model that is trained on these rows."""
+        device = self.device()
+        precision = hardware.best_precision(device, self.profile.precision)
+        return train(
+            replace(recipe, bf16=precision == "bf16"),
+            rows,
+            validation,
+            labels=self.profile.sources[dataset].labels,
+            root=self.work / "victims",
+            device_name=self.profile.device,
+            fp16=precision == "fp16" and device.type == "cuda",
+        )
 
     def model(self, victim: VictimPlan) -> str:
         """Its name on the hub, or its folder. It is trained if need be."""

@@ -1,30 +1,46 @@
-"""The judges, tried on edits that people rated or wrote. Half of the originals tune a threshold; the rest report it."""
+"""The judges, tried on edits that people rated or wrote.
+
+The originals are cut in two halves. One was there to tune thresholds on, and the other is reported.
+"""
 
 import csv
 import io
 import os
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
+from clarelib import Edit, Result, Stop
 from clarelib.files.digest import digest
-from clarelib.models import INVALID_FROM
-from clarelib.results import Json, Result, Stop
-from clarelib.search.editor import Editor
-from clarelib.search.target import MAX_DOUBT
-from clarelib.settings import Settings, make_settings
-from clarelib.text import Edit, Text, detokenise
+from clarelib.requests import INVALID_FROM
+from clarelib.results import Json
+from clarelib.search.editor import ENTAILED_WORDS, MAX_DOUBT, Editor
+from clarelib.settings import NATURAL, TOPICS, Settings
+from clarelib.text import Text, detokenise
 
 from .judge_check import counted
 from .tables import NOT_RUN, short
 
+if TYPE_CHECKING:
+    from clarelib.models.helpers import Helpers
+
 MAX_WORDS = 130  # near the study's rows; longer ones would take most of the time
-NATURAL = make_settings("natural")
-THRESHOLDS = {"task judge": NATURAL.max_task_doubt, "rise in loss": NATURAL.max_loss_rise}
-THRESHOLDS |= {"keep_label's judge": MAX_DOUBT, "scoring judge": INVALID_FROM}
-SENTIMENT, ENTAILMENT = ("negative", "positive"), ("entailment", "neutral", "contradiction")
+SENTIMENT = ("negative", "positive")
+ENTAILMENT = ("entailment", "neutral", "contradiction")
+MEANING = ("rated attacks", "flipped reviews", "flipped pairs")
+
+
+class Item(NamedTuple):
+    """One edited text, and what people made of it."""
+
+    source: str
+    success: Result  # its label is None if the source gives none
+    is_good: bool
 
 
 def folder() -> Path | None:
@@ -33,119 +49,161 @@ def folder() -> Path | None:
 
 
 def _edits(original: Text, edited: Text) -> list[Edit]:
+    matcher = SequenceMatcher(None, original.words, edited.words, autojunk=False)
     edits = []
-    for kind, first, last, new_first, new_last in SequenceMatcher(
-        None, original.words, edited.words, False
-    ).get_opcodes():
-        new = (
-            edited.string[edited.spans[new_first][0] : edited.spans[new_last - 1][1]]
-            if new_first < new_last
-            else ""
-        )
-        if kind == "insert":
-            end = original.spans[max(first - 1, 0)][bool(first)]
-            edits.append(Edit("insert", end, end, f" {new}" if first else f"{new} "))
+    for kind, first, last, new_first, new_last in matcher.get_opcodes():
+        new = ""
+        if new_first < new_last:
+            new = edited.string[edited.spans[new_first][0] : edited.spans[new_last - 1][1]]
+        if kind == "insert" and first == 0:
+            start, _ = original.spans[0]
+            edits.append(Edit("insert", start, start, f"{new} "))
+        elif kind == "insert":
+            _, end = original.spans[first - 1]
+            edits.append(Edit("insert", end, end, f" {new}"))
         elif kind != "equal":
-            edits.append(
-                Edit("replace", original.spans[first][0], original.spans[last - 1][1], new)
-            )
+            start, end = original.spans[first][0], original.spans[last - 1][1]
+            edits.append(Edit("replace", start, end, new))
     return edits
 
 
-def measure(place: Path, device: str, precision: str) -> Json:
-    """For each item, without its text: its source, its half, what people said, and each judge's doubt."""
-    from clarelib.models.helpers import (
-        JUDGE,
-        LANGUAGE_MODEL,
-        SCORING_JUDGE,
-        TASK_JUDGE,
-        Helpers,
-        shared_runner,
-    )
+def _rows(place: Path, name: str) -> list[Json]:
+    def read(file: str) -> pd.DataFrame:
+        path = place / f"{file.replace(' ', '_')}.tsv.gz"
+        return pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False)
 
-    helpers, items = Helpers(shared_runner(device, precision)), list[Json]()
-    entailment = {
-        "keep_label's judge": helpers[JUDGE],
-        "scoring judge": Helpers(helpers.runner, judge=SCORING_JUDGE)[JUDGE],
-    }
-    for name in ("rated_attacks", "flipped_reviews", "flipped_pairs"):
-        rows = pd.read_csv(
-            place / f"{name}.tsv.gz", sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False
-        )
-        for row in rows.to_dict("records"):
-            before, after = (
-                " ".join(row[key].replace("<br />", " ").split()) for key in ("original", "edited")
-            )
-            pair, text = row.get("text_pair"), Text(before)
-            if len(before.split()) > MAX_WORDS or not (edits := _edits(text, Text(after))):
+    rows = read(name)
+    if name == "rated reviews":  # each review stands once as it was, and once for each editor
+        originals = rows[rows.editor == "none"].set_index("review").text
+        rows = rows.assign(original=rows.review.map(originals), edited=rows.text)
+    return [{str(key): cell for key, cell in row.items()} for row in rows.to_dict("records")]
+
+
+def _items(place: Path, names: tuple[str, ...]) -> Iterator[Item]:
+    for name in names:
+        for row in _rows(place, name):
+            before = " ".join(row["original"].replace("<br />", " ").split())
+            after = " ".join(row["edited"].replace("<br />", " ").split())
+            edits = _edits(Text(before), Text(after))
+            if len(before.split()) > MAX_WORDS or not edits:
                 continue
-            classes = ENTAILMENT if pair else SENTIMENT
-            old, new = helpers[TASK_JUDGE].opinions(
-                [((one, pair) if pair else one, classes, None) for one in (before, after)]
-            )
-            # The rated attacks come without labels, so the judge's own reading of the original stands in.
-            gold = classes.index(row["label"]) if "label" in row else old.index(max(old))
-            success = Result(0, Stop.SUCCESS, before, pair, edits=edits)
-            doubts = {"task judge": old[gold] - new[gold]} | {
-                key: judge.doubts([success])[0] for key, judge in entailment.items()
-            }
-            if "mean_rating" in row:
-                target = Editor(before, None, Settings())
-                windows = [
-                    target.windows(max(0, text.position_of(edit)), [edit])[0] for edit in edits
-                ]
-                losses = helpers[LANGUAGE_MODEL].loss(
-                    [detokenise(one) for window in windows for one in window]
-                )()
-                doubts["rise in loss"] = max(
-                    b - a for a, b in zip(losses[::2], losses[1::2], strict=True)
-                )
-            source = f"rated, {row['dataset']}" if "dataset" in row else name.replace("_", " ")
-            facts = {
-                "source": source,
-                "tunes": int(digest(before), 16) % 2 == 0,
-                "good": row.get("mean_rating", 0) > 2.5,
-            }
-            items.append(facts | {key: round(doubt, 4) for key, doubt in doubts.items()})
-    models = {"task judge": helpers[TASK_JUDGE].name, "rise in loss": helpers[LANGUAGE_MODEL].name}
-    return {
-        "models": models | {key: judge.name for key, judge in entailment.items()},
-        "items": pd.DataFrame(items).to_csv(index=False),
-    }
+            pair = row.get("text_pair")
+            success = Result(0, Stop.SUCCESS, before, pair, label=row.get("label"), edits=edits)
+            if name == "rated attacks":
+                yield Item(f"rated, {row['dataset']}", success, row["mean_rating"] > 2.5)
+            elif name == "rated reviews":
+                naturalness = fmean(map(float, str(row["naturalness"]).split()))
+                yield Item("naturalness", success, naturalness >= 3)
+            else:
+                yield Item(name, success, is_good=False)
 
 
-def table(measured: Json | None) -> tuple[pd.DataFrame, str]:
-    """On the half that tuned nothing, at the thresholds in use."""
-    if not measured:
-        return pd.DataFrame(
-            {"Judge": ["all"], "Source": [NOT_RUN]}
-        ), "It needs the folder human in CLARE_DATA."
-    items, lines = pd.read_csv(io.StringIO(measured["items"])).query("not tunes"), []
-    for judge, threshold in THRESHOLDS.items():
-        for source, own in items.dropna(subset=judge).groupby("source"):
-            bad, good = own[judge][~own.good], own[judge][own.good]
-            area = (
-                f"{mannwhitneyu(bad, good).statistic / len(bad) / len(good):.2f}"
-                if len(good)
-                else ""
-            )
-            lines.append(
-                (
-                    judge,
-                    threshold,
-                    source,
-                    *(counted(list(side > threshold)) for side in (bad, good)),
-                    area,
-                )
-            )
-    columns = [
-        "Judge",
-        "Flags over",
-        "Source",
-        "Bad edits flagged (%)",
-        "Good edits flagged (%)",
-        "AUC",
+def _windows(success: Result, size: int | None = None) -> list[tuple[str, str]]:
+    row = Editor(success.text, None, Settings())
+    windows = []
+    for edit in success.edits:
+        position = max(0, row.text.position_of(edit))
+        [(before, after)] = row.windows(position, [edit], size=size)
+        windows.append((detokenise(before), detokenise(after)))
+    return windows
+
+
+def _not_entailed(helpers: "Helpers", success: Result) -> float:
+    windows = _windows(success, ENTAILED_WORDS)
+    both_ways = windows + [(after, before) for before, after in windows]
+    return float(1 - min(helpers.of("judge").entailment(both_ways)))
+
+
+def _rise_in_loss(helpers: "Helpers", success: Result) -> float:
+    texts = [text for window in _windows(success) for text in window]
+    losses = helpers.of("language_model").loss(texts)()
+    return float(max(new - old for old, new in zip(losses[::2], losses[1::2], strict=True)))
+
+
+def _fall_in_opinion(helpers: "Helpers", success: Result) -> float:
+    classes = ENTAILMENT if success.text_pair else SENTIMENT
+    original = (success.text, success.text_pair) if success.text_pair else success.text
+    questions = [(text, classes, None) for text in (original, success.final)]
+    old, new = helpers.of("task_judge").opinions(questions)
+    # Where the source gives no label, the judge's own reading of the original stands in.
+    gold = classes.index(success.label) if success.label else old.index(max(old))
+    return float(old[gold] - new[gold])
+
+
+def _contradicted(helpers: "Helpers", success: Result) -> float:
+    [doubt] = helpers.of("judge").doubts([success])
+    return float(doubt)
+
+
+class Test(NamedTuple):
+    """One way to doubt an edit."""
+
+    role: str  # of the model that it asks
+    doubt: "Callable[[Helpers, Result], float]"
+    threshold: object
+    sources: tuple[str, ...] = MEANING
+
+
+TESTS = {
+    "two-way entailment": Test("judge", _not_entailed, round(1 - NATURAL["least_entailment"], 2)),
+    "rise in loss": Test(
+        "language_model",
+        _rise_in_loss,
+        NATURAL["max_loss_rise"],
+        ("rated attacks", "rated reviews"),
+    ),
+    "no contradiction": Test("judge", _contradicted, MAX_DOUBT),
+    "task judge": Test("task_judge", _fall_in_opinion, TOPICS["max_task_doubt"]),
+    "scoring judge": Test("judge", _contradicted, INVALID_FROM),
+}
+
+
+def measure(name: str, place: Path, device: str, precision: str) -> Json:
+    """For each item of the reported half, without its text: what people said, and the doubt."""
+    from clarelib.models.helpers import SCORING_JUDGE, Helpers, shared_runner
+
+    test = TESTS[name]
+    judge = SCORING_JUDGE if name == "scoring judge" else None
+    helpers = Helpers(shared_runner(device, precision), judge=judge)
+    lines = [
+        (item.source, item.is_good, round(test.doubt(helpers, item.success), 4))
+        for item in _items(place, test.sources)
+        if int(digest(item.success.text), 16) % 2 == 1
     ]
-    models = "; ".join(f"{judge}: {short(name)}" for judge, name in measured["models"].items())
-    note = f"Texts of up to {MAX_WORDS} words. A good edit has a mean rating over 2.5 of 4; a flip is bad. {models}."
-    return pd.DataFrame(lines, columns=columns), note
+    items = pd.DataFrame(lines, columns=["source", "good", "doubt"])
+    return {"model": helpers.name(test.role), "items": items.to_csv(index=False)}
+
+
+def table(measured: dict[str, Json | None]) -> tuple[pd.DataFrame, str]:
+    """From each test's measurement, a table and its note."""
+    lines = []
+    models = []
+    for name, found in measured.items():
+        if not found:
+            lines.append({"Test": name, "Source": NOT_RUN})
+            continue
+        models.append(f"{name}: {short(found['model'])}")
+        items = pd.read_csv(io.StringIO(found["items"]))
+        lines += [_line(name, str(source), own) for source, own in items.groupby("source")]
+    note = (
+        f"Texts of up to {MAX_WORDS} words, from the folder human in CLARE_DATA. A good edit has a "
+        "mean rating over 2.5 of 4, or a naturalness of 3 of 5 or more; a flip is bad. "
+        f"{'; '.join(models)}."
+    )
+    return pd.DataFrame(lines).fillna(""), note
+
+
+def _line(name: str, source: str, items: pd.DataFrame) -> Json:
+    threshold = TESTS[name].threshold
+    bad = items.doubt[~items.good]
+    good = items.doubt[items.good]
+    line = {
+        "Test": name,
+        "Flags over": threshold,
+        "Source": source,
+        "Bad edits flagged (%)": counted(list(bad > threshold)),
+        "Good edits flagged (%)": counted(list(good > threshold)),
+    }
+    if len(good):
+        line["AUC"] = f"{mannwhitneyu(bad, good).statistic / len(bad) / len(good):.2f}"
+    return line

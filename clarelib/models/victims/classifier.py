@@ -46,6 +46,8 @@ class Classifier:
     reserved: Sequence[str] = ()  # its special tokens
     # True if it is the user's code, which may be random or break down, and not weights that we run.
     is_opaque = False
+    tolerance = SAME  # how far an opaque one's answer may move when it is asked for again
+    query_budget: int | None = None  # for a row, unless the user gives one
 
     def too_long(self, text: VictimInput) -> str | None:
         """Why it cannot read this text to its end, if it cannot."""

@@ -14,8 +14,11 @@ from clarelib.models.runner import Runner
 from clarelib.models.victims.classifier import Classifier
 from clarelib.models.victims.function import FunctionClassifier, from_estimator, retrying
 from clarelib.models.victims.inspecting import is_quantised, output_names
+from clarelib.models.victims.prompted import LocalModel
+from clarelib.models.victims.served import ServedModel
 from clarelib.models.victims.textcnn import TextCNN
 from clarelib.models.victims.transformer import TransformerClassifier
+from clarelib.prompts import Prompted
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 TEXT_CLASSIFICATION = ("text-classification", "sentiment-analysis", "")
@@ -57,6 +60,8 @@ def _comes_from(library: str, victim: object) -> bool:
 
 def _from_object(victim: Any, name: str | None, runner: Runner) -> Classifier:
     kind = type(victim).__name__
+    if isinstance(victim, Prompted):
+        return ServedModel(victim) if victim.is_served else LocalModel(victim, runner)
     if isinstance(victim, tuple) and len(victim) == 2 and hasattr(victim[0], "config"):
         model, tokenizer = victim
         return _from_transformer(name, model, tokenizer, runner)

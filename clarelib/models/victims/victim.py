@@ -8,7 +8,7 @@ import numpy as np
 
 from clarelib.errors import ClareError, one_line
 from clarelib.models.victims.answers import Classes
-from clarelib.models.victims.classifier import SAME, AnswerPath, Ask, AskDrafts, Classifier
+from clarelib.models.victims.classifier import AnswerPath, Ask, AskDrafts, Classifier
 from clarelib.requests import Probabilities, VictimInput, predicted, waited
 from clarelib.results import Label
 
@@ -42,7 +42,8 @@ class Victim:
         times = min(REPEATS, most_times) if self.classifier.is_opaque else 0
         for _ in range(int(times)):
             [again] = waited(self.confirm([text]))
-            if predicted(again) != predicted(answer) or gap([again], [answer]) > SAME:
+            has_moved = gap([again], [answer]) > self.classifier.tolerance
+            if has_moved or predicted(again) != predicted(answer):
                 raise _unsteady(self.classifier)
 
 

@@ -1,0 +1,115 @@
+"""A local generative model as a victim, read by the probabilities of the classes' names."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from clarelib.errors import ClareError, one_line
+from clarelib.files.digest import digest, tensors_digest
+from clarelib.models.loading import load_model, load_tokenizer, token_limit
+from clarelib.models.options import continuation_of, decoder_of, log_likelihoods
+from clarelib.models.runner import Runner
+from clarelib.models.victims.answers import Scale
+from clarelib.models.victims.function import FunctionClassifier
+from clarelib.prompts import Prompted
+from clarelib.requests import VictimInput
+
+PROMPTS_AT_ONCE = 16
+ROOM_FOR_ANSWER = 8  # tokens
+_PLACEHOLDER = "PROMPT_GOES_HERE"
+
+
+def _load(model: object) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if isinstance(model, tuple):
+        return copy.deepcopy(model)  # so that the caller's keeps its device and its training mode
+    name = str(model)
+    tokenizer = load_tokenizer(name)
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:
+        raise ClareError(f"cannot load {name} ({one_line(error)})") from error
+    kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
+    return load_model(kind, name), tokenizer
+
+
+class LocalModel(FunctionClassifier):
+    is_opaque = False
+
+    def __init__(self, prompted: Prompted, runner: Runner) -> None:
+        model, self.tokenizer = _load(prompted.model)
+        weights = tensors_digest(model.state_dict().values())
+        super().__init__(
+            model.name_or_path or type(model).__name__,
+            self._logits,
+            prompted.classes,
+            Scale.LOGITS,
+            fingerprint=digest([weights, prompted.prompt, list(prompted.classes)]),
+        )
+        self.prompted = prompted
+        self.device = runner.device
+        self.model = model.eval().to(self.device)
+        self.limit = token_limit(model, self.tokenizer) - ROOM_FOR_ANSWER
+        self.opening, self.closing = self._frame()
+        self.spellings_of = [self._spellings(name) for name in prompted.classes]
+
+    def _ids(self, text: str, is_plain: bool = True) -> list[int]:
+        """In a plain text, a special token is read as its characters."""
+        encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=is_plain)
+        return list(encoded.input_ids)
+
+    def _frame(self) -> tuple[list[int], list[int]]:
+        """The tokens that go before and after a prompt."""
+        if self.tokenizer.chat_template:
+            chat = self.tokenizer.apply_chat_template(
+                [{"role": "user", "content": _PLACEHOLDER}],
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=False,  # so that the answer comes first
+            )
+            before, _, after = chat.partition(_PLACEHOLDER)
+            return self._ids(before, is_plain=False), self._ids(after, is_plain=False)
+        framed = self.tokenizer("a").input_ids
+        bare = self._ids("a")
+        start = framed.index(bare[0])
+        return framed[:start], framed[start + len(bare) :]
+
+    def _spellings(self, name: str) -> list[tuple[int, ...]]:
+        """An answer may begin with a capital, or with a space."""
+        cased = [name, name[0].upper() + name[1:]]
+        spellings = [self._ids(space + word) for word in cased for space in ("", " ")]
+        # The end tells "sport" from "sport news".
+        return list(dict.fromkeys((*ids, self.tokenizer.eos_token_id) for ids in spellings))
+
+    def _prompt_ids(self, text: VictimInput) -> list[int]:
+        return self.opening + self._ids(self.prompted.filled(text)) + self.closing
+
+    def too_long(self, text: VictimInput) -> str | None:
+        count = len(self._prompt_ids(text))
+        if count > self.limit:
+            return f"{count:,} tokens with the prompt, and the victim reads {self.limit:,}"
+        return None
+
+    def _logits(self, texts: Sequence[VictimInput]) -> Tensor:
+        """(texts, classes)"""
+        starts = range(0, len(texts), PROMPTS_AT_ONCE)
+        parts = [self._logits_of_batch(texts[at : at + PROMPTS_AT_ONCE]) for at in starts]
+        return torch.cat(parts).cpu()
+
+    def _logits_of_batch(self, texts: Sequence[VictimInput]) -> Tensor:
+        has_decoder = self.model.config.is_encoder_decoder
+        side = "right" if has_decoder else "left"
+        rows = [torch.tensor(self._prompt_ids(text)) for text in texts]
+        ids = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side=side)
+        ids = ids.to(self.device)  # (texts, tokens)
+        inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
+        next_token = (decoder_of if has_decoder else continuation_of)(self.model, inputs)
+
+        every_spelling = [ids for spellings in self.spellings_of for ids in spellings]
+        scores = log_likelihoods(next_token, every_spelling)  # (texts, spellings)
+        by_class = scores.split([len(spellings) for spellings in self.spellings_of], dim=1)
+        return torch.stack([own.logsumexp(dim=1) for own in by_class], dim=1)
