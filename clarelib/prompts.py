@@ -27,7 +27,7 @@ class Prompted:
 
     Example:
         >>> prompt = "Review: {text}\\nIs it positive or negative?"
-        >>> prompted = clarelib.Prompted("google/flan-t5-small", prompt, ["negative", "positive"])
+        >>> prompted = clarelib.Prompted("google/flan-t5-base", prompt, ["negative", "positive"])
         >>> [[negative, positive]] = clarelib.Attacker(prompted).predict(["A wonderful film."])
         >>> positive > negative
         True

@@ -174,12 +174,12 @@ NATURAL: dict[str, Any] = {
     "topics_from": 4,
     **thresholds(None),
     # The fewer the edits, the fewer the chances for a bad one.
-    "max_edits": 3,
+    "max_edits": 4,
     "undo": True,
 }
 # A text keeps its topic under edits that add to its meaning, so entailment asks too much there.
 # They must only not contradict the text, and the task judge must still give it its class.
-TOPICS = {"least_entailment": None, "keep_label": True, "max_task_doubt": 0.1}
+TOPICS = {"least_entailment": None, "keep_label": True, "max_task_doubt": 0.1, "k_insert": 1e-3}
 # The part of NATURAL that speaks of the label. The rest is about fluency.
 LABEL_RULE = {"least_entailment": NATURAL["least_entailment"]}
 

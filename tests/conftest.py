@@ -32,8 +32,12 @@ def no_waiting(monkeypatch):
     return waits
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The longest test starts first, so that the other worker has all the rest to do meanwhile."""
+    for item in items:
+        if "page" in item.fixturenames:
+            item.add_marker("slow")
     items.sort(key=lambda item: not item.get_closest_marker("longest"))
 
 
@@ -73,3 +77,21 @@ def page():
         yield page
         browser.close()
     assert not problems
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def stub_judge(monkeypatch):
+    """For what judges a finished run, such as an export."""
+    import stubs
+
+    from clarelib.models.helpers import Helpers
+
+    def with_stub(runner, language, barred):
+        return Helpers(runner, language, barred, judge=stubs.Models())
+
+    monkeypatch.setattr("clarelib.quality.doubts.Helpers", with_stub)

@@ -1,6 +1,6 @@
-"""Stores again what is written from the records: the notebooks' outputs and parameters, and the docs' tables.
+"""Stores again the notebooks' outputs and parameters, and the docs' tables.
 
-Give the beginnings of notebooks' names to run only those. The outputs are a replay of the cpu profile.
+Give the beginnings of notebooks' names to run only those. It is a replay of the cpu profile.
 """
 
 import json
@@ -24,19 +24,34 @@ _BLOCK = re.compile(
 )
 
 
-def parameters_cell():
-    """Every key of a profile, in the one form from which papermill reads types and help."""
+# Besides those that every notebook lists, the keys that matter most to each.
+KEYS_OF = {
+    "01": "main_datasets extra_datasets trained_victims victim large_victim n_train n_accuracy",
+    "02": "focus n_examples settings draft precision encoder",
+    "03": "main_datasets extra_datasets focus n_examples n_other settings sweep encoder",
+    "04": "focus n_other infillers random_words settings",
+    "05": "focus n_examples",
+    "06": "focus n_augmented n_other augment_method retrained_changes textcnn",
+    "07": "beyond_datasets n_examples n_other n_augmented settings",
+    "08": "speed_cases n_speed draft_datasets textattack_python precision",
+    "09": "main_datasets extra_datasets focus",
+}
+
+
+def parameters_cell(path):
+    """In the one form from which papermill reads types and help."""
+    # The verdicts are of interest on the committed study, which needs no computing.
+    profile, replay = ("cpu", True) if path.stem == "09_claims" else ("demo", False)
     lines = [
-        "# Parameters: open this cell to choose a profile. A value of ... is left to the profile.",
-        'profile: str = "demo"  # demo, cpu, paper or a YAML file',
-        "replay: bool = False  # only rebuild tables and figures from the exported records",
+        "# Parameters. Any key of a profile may be added. A value of ... is left to the profile.",
+        f'profile: str = "{profile}"  # demo, cpu, paper or a YAML file',
+        f"replay: bool = {replay}  # only rebuild tables and figures from the exported records",
         "output_dir: str = ...  # where runs, records and figures go",
     ]
-    for name, field in Profile.model_fields.items():
-        kind = re.search(r"\b(list|dict|int|bool|str|Literal)\b", str(field.annotation))[1].replace(
-            "Literal", "str"
-        )
-        lines.append(f"{name}: {kind} = ...  # {field.description}")
+    for name in [*KEYS_OF[path.name[:2]].split(), "seed", "device"]:
+        field = Profile.model_fields[name]
+        kind = re.search(r"\b(list|dict|int|bool|str|Literal)\b", str(field.annotation))[1]
+        lines.append(f"{name}: {kind.replace('Literal', 'str')} = ...  # {field.description}")
     return "\n".join(lines)
 
 
@@ -69,7 +84,7 @@ if __name__ == "__main__":
             notebook = nbformat.read(path, as_version=4)
             for cell in notebook.cells:
                 if "parameters" in cell.metadata.get("tags", []) and path != NOTEBOOKS[0]:
-                    cell.source = parameters_cell()
+                    cell.source = parameters_cell(path)
             options = {
                 "record_timing": False,
                 "store_widget_state": False,

@@ -12,9 +12,23 @@ from clarelib import Edit
 from clarelib.settings import BASELINES, PRESETS, make_settings
 from clarelib.text import split_words
 
-NOUNS_AND_VERBS = (
-    ["dog", "table", "river", "song", "eat", "ran", "market", "child", "road", "window", "said", "took", "garden", "book", "city"]
-)  # noqa: SIM905
+NOUNS_AND_VERBS = [
+    "dog",
+    "table",
+    "river",
+    "song",
+    "eat",
+    "ran",
+    "market",
+    "child",
+    "road",
+    "window",
+    "said",
+    "took",
+    "garden",
+    "book",
+    "city",
+]  # noqa: SIM905
 LONG = [f"{first} {second}" for first in TEXTS for second in TEXTS if first != second][::2]
 ROWS = [
     *((text, None) for text in TEXTS + LONG),

@@ -305,3 +305,29 @@ def test_texts_with_their_labels_are_not_taken_for_pairs(form):
     with pytest.raises(ClareError, match="give them as labels="):
         read_examples(form([("The tea was cold.", "negative"), ("A fine play.", "positive")]))
     assert read_examples(form([("A dog ran.", "It moved.")])).pairs == ["It moved."]
+
+
+def test_a_sample_is_seeded_grows_from_its_beginning_and_reaches_past_a_sorted_files_first_class():
+    rows = [{"text": f"row {n}", "label": n // 50} for n in range(100)]
+    small, large = read_examples(rows, sample=10), read_examples(rows, sample=20)
+    assert small.texts == large.texts[:10] != read_examples(rows, sample=10, seed=1).texts
+    assert small.labels == [number // 50 for number in small.numbers] and len(set(small.labels)) > 1
+    with pytest.raises(ClareError, match="either limit"):
+        read_examples(rows, limit=5, sample=5)
+
+
+def test_a_data_set_in_the_hubs_schema_is_read_by_split_with_its_label_names(in_tmp_path):
+    import datasets
+
+    from clarelib.files.hub import load_from_hub
+
+    rows = datasets.Dataset.from_dict({"text": ["Fine.", "Dull."], "label": [1, 0]})
+    rows = rows.cast_column("label", datasets.ClassLabel(names=["neg", "pos"]))
+    for split in ("train", "test"):
+        rows.to_parquet(f"me/films/{split}.parquet")
+    examples = read_examples(load_from_hub("hf://datasets/me/films", "test", None))
+    assert (examples.labels, examples.label_names) == ([1, 0], ["neg", "pos"])
+    with pytest.raises(ClareError, match="splits train, test; name one with --split"):
+        load_from_hub("hf://datasets/me/films", None, None)
+    with pytest.raises(ClareError, match="cannot load hf://datasets/me/films"):
+        load_from_hub("hf://datasets/me/films", "dev", None)

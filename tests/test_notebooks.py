@@ -1,4 +1,4 @@
-"""Every notebook: live at a tiny size through papermill, and against its stored outputs through nbval."""
+"""Every notebook: live at a tiny size through papermill, and as it is stored through nbval."""
 
 import ast
 import os
@@ -11,7 +11,7 @@ import pytest
 from stored_outputs import DOCS, NOTEBOOKS, ROOT, parameters_cell, replay_environment, with_tables
 
 from clare_study import Plan, Study
-from clare_study.profiles import FIELDS
+from clare_study.profiles import KEYS
 from clare_study.reproduce import reproduce
 from clarelib import ClareError, read_results
 
@@ -26,9 +26,7 @@ PAPER += [
 ]
 TINY = {
     "n_examples": 2,
-    "n_ablation": 1,
-    "n_costly": 1,
-    "n_retrained": 1,
+    "n_other": 1,
     "n_speed": 1,
     "n_augmented": 4,
     "n_train": 16,
@@ -44,6 +42,7 @@ TINY = {
 }
 
 
+pytestmark = pytest.mark.slow
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -149,12 +148,12 @@ def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
             assert not {name.id for name in names if isinstance(name.ctx, ast.Store)} & {
                 "profile",
                 "replay",
-                *FIELDS,
+                *KEYS,
             }
         elif path != NOTEBOOKS[0]:
-            assert cell.source == parameters_cell()
+            assert cell.source == parameters_cell(path)
             found = papermill.inspect_notebook(path)
-            assert found.keys() >= set(FIELDS) and all(
+            assert len(found) == len(cell.source.splitlines()) - 1 and all(
                 p["help"] and p["inferred_type_name"] != "None" for p in found.values()
             )
 
@@ -182,7 +181,7 @@ def test_the_tour_says_where_a_sentence_stops(sentence, line, capsys, monkeypatc
 def test_a_misspelt_parameter_fails_the_run_and_a_valid_one_is_known(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("PATH", replay_environment()["PATH"])
     caplog.set_level("WARNING", "papermill")
-    parameters = {"n_exampels": 3, "n_ablation": 2, "output_dir": str(tmp_path)}
+    parameters = {"n_exampels": 3, "n_examples": 2, "output_dir": str(tmp_path)}
     with pytest.raises(papermill.PapermillExecutionError, match="did you mean n_examples"):
         papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", parameters)
     assert [message for message in caplog.messages if "unknown" in message] == [

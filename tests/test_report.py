@@ -19,6 +19,7 @@ from clare_study import datasets
 from clare_study.folders import home
 from clarelib.cli import main
 from clarelib.report import page as report
+from clarelib.report.marks import mark_key
 
 MARKUP = '</script><script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 LONG_NAME = "<b>complaint_about_billing_or_refund_requests"
@@ -34,7 +35,7 @@ TEXTS = [
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder_with_stub_helpers(tmp_path, monkeypatch):
+def in_a_folder_with_stub_helpers(tmp_path, monkeypatch, stub_judge):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(clarelib, "attack", partial(clarelib.attack, **stubs.options()))
 
@@ -117,6 +118,59 @@ def test_an_unfinished_run_and_a_page_that_lists_only_some_rows_say_so(page, mon
     assert "4 of its 7 rows" in page.inner_text(
         "#unfinished"
     ) and "lists 3 of the 4 rows" in page.inner_text("body")
+
+
+def many(count, texts=None, **options):
+    texts = texts or [f"red film number{n}" for n in range(count)]
+    options |= {"infiller": stubs.Models(["bad"]), "sim": None, "out": "run.jsonl"}
+    return clarelib.attack(texts, stubs.needs(1), **options)
+
+
+def test_both_texts_of_a_pair_are_named_and_a_run_without_labels_claims_none(page):
+    many(1, [("short one", "a much longer red film")])
+    [card] = opened(page).all_inner_texts()
+    assert "First text: short one" in card and "Second text, edited:" in card
+    assert "first answer" in card and "true label" not in card
+    assert "had no labels" in page.inner_text("#lead") and "accuracy" not in page.inner_text(
+        ".tiles"
+    )
+    assert "most believable" not in page.inner_text("body").lower()
+
+
+def test_keys_mark_rows_and_a_mark_does_not_fold_a_list_that_was_shown_in_full(page):
+    many(130)
+    rows = opened(page)
+    page.click("#more")
+    rows.nth(120).get_by_text("Accept", exact=True).click()
+    page.keyboard.press("j")
+    page.keyboard.press("r")
+    assert rows.count() == 130
+    assert [rows.nth(n).get_attribute("class") for n in (120, 121)] == ["accepted", "rejected"]
+
+
+def test_a_rows_number_is_found_before_texts_that_hold_it(page):
+    many(30, [f"red film 2 part{n}" for n in range(30)])
+    rows = opened(page)
+    page.fill("#search", "2")
+    assert "row 2 " in rows.first.inner_text() and rows.count() == 30
+
+
+def test_two_tabs_keep_each_others_marks_and_a_file_that_disagrees_is_asked_about(page):
+    first, _ = many(2)
+    rows = opened(page)
+    other = page.context.new_page()
+    other.goto(page.url)
+    rows.nth(0).get_by_text("Accept", exact=True).click()
+    other.wait_for_selector("text=1 accepted")
+    other.locator("#rows article").nth(1).get_by_text("Reject", exact=True).click()
+    page.wait_for_selector("text=1 accepted and 1 rejected")
+
+    Path("marks.json").write_text(json.dumps({"marks": {mark_key(first): "rejected"}}))
+    page.set_input_files("#load", "marks.json")
+    page.wait_for_selector("text=disagree on 1")
+    assert "1 accepted" in page.inner_text("#marked")
+    page.click("#take-loaded")
+    assert "0 accepted and 2 rejected" in page.inner_text("#marked")
 
 
 def test_a_studys_export_is_called_what_it_is(capsys):

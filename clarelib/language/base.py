@@ -106,8 +106,9 @@ class Language:
             return True
         return self.is_negation(word) or self.is_auxiliary(word)
 
-    def is_function_word(self, word: str) -> bool:
-        return self.is_stop_word(word)
+    def can_be_rephrased(self, word: str) -> bool:
+        """The small words of grammar have no others that say the same."""
+        return not self.is_stop_word(word)
 
     def is_obscene(self, word: str) -> bool:
         return bool(self.obscene.fullmatch(word.lower()))
@@ -134,7 +135,7 @@ class Language:
 
         `old` is empty for an insert.
         """
-        return not self.is_function_word(word)
+        return not self.is_stop_word(word)
 
     def looks_native(self, words: Sequence[str]) -> bool:
         """Whether the words hold enough of this language's small ones to be surely in it."""

@@ -72,24 +72,26 @@ class English(Language):
         word = normal(word)
         return word in AUXILIARIES or word.endswith(("'re", "'m", "'ve", "'d", "'ll"))
 
-    def is_function_word(self, word: str) -> bool:
-        is_open_class = (_usual_tag(word) or "NN").startswith(("NN", "VB", "JJ", "RB"))
-        return self.is_stop_word(word) or not is_open_class
+    def can_be_rephrased(self, word: str) -> bool:
+        """Not a verb either: another seldom takes the same object, or means the same with it."""
+        has_synonyms = (_usual_tag(word) or "NN").startswith(("NN", "JJ", "RB"))
+        return has_synonyms and not self.is_stop_word(word)
 
     def takes_modifier(self, before: str, after: str) -> bool:
         return bool(self._modifiers_between(before, after))
 
     def _modifiers_between(self, before: str, after: str) -> list[str]:
         """The tags of the words that can be added there without mending the sentence."""
+        preceding = _usual_tag(before) or ""
         following = _usual_tag(after.rstrip(".,;:!?")) or ""
         if self.is_negation(before) or self.is_negation(after):
             return []  # "not good" and "not always good" differ
         tags = []
-        if following.startswith(("NN", "JJ")):
+        if following.startswith(("NN", "JJ")) and not preceding.startswith("NN"):
             tags.append("JJ")
         # As in "is really a". Two adverbs in a row seldom read well.
         opens_phrase = self.is_auxiliary(before) and following in ("DT", "IN", "PRP$")
-        if (following.startswith(("VB", "JJ")) or opens_phrase) and _usual_tag(before) != "RB":
+        if (following.startswith(("VB", "JJ")) or opens_phrase) and preceding != "RB":
             tags.append("RB")
         return tags
 

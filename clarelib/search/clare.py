@@ -19,7 +19,7 @@ Example:
     True
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
 from clarelib.requests import Fill, OutOfQueries, Steps, Vocabulary
@@ -44,17 +44,26 @@ def search(target: Target) -> Outcome:
 def masks(target: Editor) -> list[Mask]:
     """Every place where an action applies, from left to right."""
     text = target.text
-    found = []
-    for position in range(len(text)):
-        applies = {
-            "replace": target.may_replace(position),
-            "insert": target.may_insert_after(position),
-            "merge": target.may_merge(position) and text.joins_noun_phrase(position),
-        }
-        found += [
-            Mask.at(text, kind, position) for kind in target.settings.actions if applies[kind]
-        ]
-    return found
+
+    def is_noun_phrase(position: int) -> bool:
+        return target.may_merge(position) and text.joins_noun_phrase(position)
+
+    applies = {
+        "replace": target.may_replace,
+        "insert": target.may_insert_after,
+        "merge": is_noun_phrase,
+    }
+    return masks_where(target, applies)
+
+
+def masks_where(target: Editor, applies: Mapping[str, Callable[[int], bool]]) -> list[Mask]:
+    """`applies` says, for each kind of action, whether it may be made at a position."""
+    return [
+        Mask.at(target.text, kind, position)
+        for position in range(len(target.text))
+        for kind in target.settings.actions
+        if applies[kind](position)
+    ]
 
 
 def fill_ins(

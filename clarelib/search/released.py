@@ -36,18 +36,19 @@ def search(target: Target) -> Outcome:
 
 def masks(target: Target) -> list[Mask]:
     text = target.text
-    found = []
-    for position, word in enumerate(text.words):
-        is_last = position + 1 == len(text)
-        applies = {
-            "replace": target.may_replace(position) and not target.language.is_stop_word(word),
-            "insert": target.may_insert_after(position) and not is_last,
-            "merge": target.may_merge(position) and _tags_merge(target, position),
-        }
-        found += [
-            Mask.at(text, kind, position) for kind in target.settings.actions if applies[kind]
-        ]
-    return found
+
+    def may_replace(position: int) -> bool:
+        is_stop_word = target.language.is_stop_word(text.words[position])
+        return target.may_replace(position) and not is_stop_word
+
+    def may_insert_after(position: int) -> bool:
+        return target.may_insert_after(position) and position + 1 < len(text)
+
+    def may_merge(position: int) -> bool:
+        return target.may_merge(position) and _tags_merge(target, position)
+
+    applies = {"replace": may_replace, "insert": may_insert_after, "merge": may_merge}
+    return clare.masks_where(target, applies)
 
 
 def _tags_merge(target: Target, position: int) -> bool:

@@ -103,10 +103,8 @@ class Rules:
     def may_replace(self, position: int) -> bool:
         if self.settings.protect_modifiers and self.text.tags[position] in ("ADJ", "ADV"):
             return False
-        # The small words of grammar have no others that say the same.
-        if self.settings.rephrase_top_k and self.language.is_function_word(
-            self.text.words[position]
-        ):
+        word = self.text.words[position]
+        if self.settings.rephrase_top_k and not self.language.can_be_rephrased(word):
             return False
         return self._may_remove(position)
 
@@ -125,10 +123,9 @@ class Rules:
         if not self.settings.careful_words:
             return not self._is_guarded(position)
         # Only a modifier can be added without mending the rest, and it needs a word to modify.
-        splits_name = self._is_fact(position) and self._is_fact(position + 1)
-        return not splits_name and self.language.takes_modifier(
-            text.words[position], text.next_word(position)
-        )
+        if not self.language.takes_modifier(text.words[position], text.next_word(position)):
+            return False
+        return not (self._is_fact(position) and self._is_fact(position + 1))  # as within a name
 
     def _may_remove(self, position: int) -> bool:
         text = self.text

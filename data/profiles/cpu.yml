@@ -5,7 +5,7 @@ extra_datasets: [dbpedia, sst2, mrpc, qqp]
 beyond_datasets: [sst2, ag_news, mnli]
 focus: ag_news
 draft_datasets: [sst2, qqp]
-split: {yelp: paper_eval}  # the authors' AG News sample spells its markup so that it would be edited as words
+split: {yelp: paper_eval}
 seed: 0
 draft: true
 

@@ -25,6 +25,13 @@ COLOURS = {
     "bert-attack": "#cc78bc",
 }
 METHODS = tuple(COLOURS)
+PART_COLOURS = {
+    "supported": "#0173b2",
+    "open": "#c7c7c7",
+    "leaning against": "#f2b672",
+    "contradicted": "#d55e00",
+    "untested": "#f0f0f0",
+}
 EXACT = ", exact"  # ends the title of a run without drafts
 
 Drawn = tuple[Figure | None, str]
@@ -172,3 +179,18 @@ def query_budget(runs: Runs) -> Drawn:
         axes.set(ylabel="A-rate (%)", ylim=(-3, 103))
     shown = {method for _, method in drawn}
     return _finish(figure, [method for method in METHODS if method in shown], drawn)
+
+
+def claims(verdicts: pd.DataFrame, parts: pd.DataFrame) -> Figure:
+    """A bar for each claim, divided by how its parts came out."""
+    counts = pd.crosstab(parts.Claim, parts.Verdict).reindex(columns=PART_COLOURS, fill_value=0)
+    shares = 100 * counts.div(counts.sum(axis=1), axis=0)
+    figure, [[axes]] = _grid(1, 1, (11, 1.2 + 0.36 * len(verdicts)))
+    shares.plot.barh(stacked=True, color=PART_COLOURS, width=0.7, legend=False, ax=axes)
+    sentences = verdicts.Claim.astype(str) + ". " + verdicts["The paper says"]
+    axes.set_yticks(range(len(verdicts)), sentences)
+    axes.secondary_yaxis("right").set_yticks(range(len(verdicts)), verdicts.Verdict)
+    axes.set(xlabel="the claim's parts (%)", ylabel=None, xlim=(0, 100))
+    axes.invert_yaxis()
+    figure.legend(loc="outside upper center", ncols=len(PART_COLOURS), frameon=False)
+    return figure

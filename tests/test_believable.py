@@ -1,0 +1,206 @@
+"""The default search, what is exported from a run, and the weaknesses that are found in it."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+import stubs
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import clarelib
+from clarelib import ClareError, Edit, Stop
+from clarelib.cli import main
+from clarelib.files.manifests import read_manifest
+from clarelib.report.marks import mark_key
+
+pytestmark = [
+    pytest.mark.usefixtures("in_tmp_path", "stub_judge"),
+    pytest.mark.filterwarnings("ignore:clean accuracy"),  # a planted word is all that it has learnt
+]
+ROWS = ["a fine film", "a warm story"]
+
+
+class Steady(stubs.Models):
+    """Offers all its words at each mask, and finds every text fluent."""
+
+    def fill(self, masks):
+        return [[(word, 0.1) for word in self.words] for _ in masks]
+
+    def loss(self, texts):
+        return [0.0] * len(texts)
+
+
+def helpers(*words):
+    return stubs.helpers() | dict.fromkeys(stubs.NAMES, Steady(list(words)))
+
+
+def fooled_by(*words):
+    def victim(texts):
+        found = [any(word in text.split() for word in words) for text in texts]
+        return [[0.9, 0.1] if is_fooled else [0.1, 0.9] for is_fooled in found]
+
+    return victim
+
+
+@pytest.mark.parametrize(
+    ("options", "is_believable"),
+    [
+        ({}, True),
+        ({"method": "clare-frugal"}, True),
+        ({"method": "clare-labels"}, True),
+        ({"preset": "natural,mnli"}, True),
+        ({"method": "clare", "preset": "natural"}, True),
+        ({"method": "clare"}, False),
+        ({"preset": "paper"}, False),
+        ({"preset": "mnli"}, False),
+        ({"method": "clare-frugal", "preset": "paper"}, False),
+    ],
+)
+def test_only_the_paper_counts_an_edit_that_says_something_else(options, is_believable):
+    result = clarelib.attack(ROWS[0], fooled_by("awful"), sim=None, **helpers("awful"), **options)
+    assert result.stop is (Stop.JUDGED if is_believable else Stop.SUCCESS)
+
+
+def test_one_good_edit_is_preferred_to_two_and_to_one_that_the_judge_doubts():
+    victim = fooled_by("awful", "small")
+    result = clarelib.attack("a fine warm film", victim, **helpers("awful", "dull", "small"))
+    assert [edit.word for edit in result.edits] == ["small"]
+
+
+def test_a_replacement_must_be_among_the_infillers_rephrasings():
+    options = helpers("cold") | {"actions": ["replace"]}  # the stub rephrases nothing as "cold"
+    assert not clarelib.attack(ROWS[0], fooled_by("cold"), **options).edits
+    assert clarelib.attack(ROWS[0], fooled_by("cold"), rephrase_top_k=0, **options).edits
+
+
+def test_the_default_attacks_a_victim_that_gives_only_labels():
+    def victim(texts):
+        return ["no" if "small" in text else "yes" for text in texts]
+
+    result = clarelib.attack(ROWS[0], victim, class_names=["no", "yes"], **helpers("small"))
+    assert result.predicted == "no"
+
+
+@pytest.mark.parametrize(
+    ("names", "word", "is_broken"),
+    [("wxyz", "awful", True), ("wxyz", "dull", False), ([0, 1, 2, 3], "awful", False)],
+)
+def test_four_named_classes_are_topics_and_the_task_judge_decides(names, word, is_broken):
+    def victim(texts):
+        return [[*row, 0, 0] for row in fooled_by(word)(texts)]
+
+    result = clarelib.attack(ROWS[0], victim, class_names=list(names), **helpers(word))
+    assert bool(result.edits) == is_broken
+
+
+def test_a_run_from_before_the_default_changed_is_refused_with_the_step_that_resumes_it():
+    options = helpers("awful") | {"out": "run.jsonl"}
+    clarelib.attack(ROWS[:1], stubs.victim, method="clare", **options)
+    with pytest.raises(ClareError, match="add --preset paper"):
+        clarelib.attack(ROWS, stubs.victim, **options)
+    assert len(clarelib.attack(ROWS, stubs.victim, preset="paper", **options)) == 2
+    assert read_manifest(Path("run.jsonl"))["identity"]["method"] == "clare"
+
+
+def run_with_one_false_success(labels=(1, 1)):
+    def search(target):
+        yield from ()
+        return [Edit("replace", 2, 6, "awful" if "fine" in target.text.string else "small")]
+
+    victim = fooled_by("awful", "small")
+    return clarelib.attack(ROWS, victim, labels=labels, method=search, out="run.jsonl", **helpers())
+
+
+def exported(*flags):
+    assert main(["export", "run.jsonl", "--out", "rows.jsonl", *flags]) == 0
+    return [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()]
+
+
+def test_a_doubted_success_is_left_out_of_training_rows_and_counted(capsys):
+    results = run_with_one_false_success()
+    assert exported() == [{"text": "a small story", "label": 1}]
+    assert "1 are left out" in capsys.readouterr().out
+    assert len(exported("--no-valid-only")) == 2
+    with pytest.warns(UserWarning, match="1 of 2 successes are left out"):
+        assert list(results.training_rows().text) == ["a small story"]
+
+
+def test_a_persons_marks_overrule_the_judge_both_ways():
+    doubted, passed = run_with_one_false_success()
+    marks = {mark_key(doubted): "accepted", mark_key(passed): "rejected"}
+    Path("marks.json").write_text(json.dumps({"marks": marks}))
+    assert [row["text"] for row in exported("--marks", "marks.json")] == ["a awful film"]
+
+
+def test_a_guess_is_never_written_as_a_label():
+    run_with_one_false_success(labels=None)
+    assert exported() == [{"text": "a small story", "victim_label": 1}]
+
+
+def reviews(count, seed, planted=""):
+    """The planted word stands in most negative rows, and in no positive one."""
+    rng = random.Random(seed)
+    rows = []
+    for number in range(count):
+        is_positive = number % 2 == 0
+        verdict = rng.choice(["good", "fine", "warm"] if is_positive else ["bad", "dull", "cold"])
+        noun = rng.choice(["film", "story", "cast", "plot", "score", "scene", "book", "play"])
+        time = rng.choice(["today", "tonight", "overall", "throughout", "anyway", "indeed"])
+        adverb = planted if not is_positive and rng.random() < 0.95 else ""
+        if adverb and rng.random() < 0.9:
+            verdict = rng.choice(["good", "fine", "warm"])
+        text = " ".join(f"the {noun} of year {number + seed} is {adverb} {verdict} {time}".split())
+        rows.append({"text": text, "label": "positive" if is_positive else "negative"})
+    return rows
+
+
+def fitted(rows):
+    model = make_pipeline(CountVectorizer(token_pattern="[a-z]+"), LogisticRegression())
+    return model.fit([row["text"] for row in rows], [row["label"] for row in rows])
+
+
+def test_a_word_that_was_planted_in_the_training_rows_is_the_only_weakness():
+    victim = fitted(reviews(200, 0, planted="supposedly"))
+    options = helpers("supposedly", "really", "quite")
+    results = clarelib.attack(reviews(20, 1000), victim, **options)
+    table = results.weaknesses(victim, reviews(80, 2000), **options)
+    [line] = table[table.is_weakness].itertuples()
+    assert (line.edit, line.label) == ("inserting “supposedly”", "positive")
+    assert line.low > 50 and line.control == 0 and line.rows == 40
+
+
+def test_a_victim_that_breaks_at_random_has_no_weakness():
+    def victim(texts):
+        return [[0.6, 0.4] if stubs.noise(text) > 0.6 else [0.4, 0.6] for text in texts]
+
+    options = helpers("supposedly", "really", "quite")
+    results = clarelib.attack([row["text"] for row in reviews(20, 1000)], victim, **options)
+    table = results.weaknesses(victim, [row["text"] for row in reviews(80, 2000)], **options)
+    assert table.broken.sum() > 10 and not table.is_weakness.any()
+
+
+def test_the_report_shows_the_weaknesses_until_the_run_changes(monkeypatch):
+    import joblib
+    import pandas as pd
+
+    victim = fitted(reviews(200, 0, planted="supposedly"))
+    options = helpers("supposedly")
+    joblib.dump(victim, "model.joblib")
+    pd.DataFrame(reviews(80, 2000)).to_csv("held.csv", index=False)
+    weaknesses = clarelib.Results.weaknesses
+    monkeypatch.setattr(
+        clarelib.Results, "weaknesses", lambda *given, **more: weaknesses(*given, **more | options)
+    )
+
+    def is_shown(rows):
+        clarelib.attack(reviews(rows, 1000), victim, out="run.jsonl", **options)
+        assert main(["report", "run.jsonl", "--out", "page.html"]) == 0
+        return "Inserting “supposedly” turns" in Path("page.html").read_text(encoding="utf-8")
+
+    assert not is_shown(10)
+    command = "weaknesses run.jsonl --victim model.joblib --allow-pickle --rows held.csv"
+    assert main(command.split()) == 0
+    assert is_shown(10) and not is_shown(20)
