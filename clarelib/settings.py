@@ -174,7 +174,7 @@ NATURAL: dict[str, Any] = {
     "topics_from": 4,
     **thresholds(None),
     # The fewer the edits, the fewer the chances for a bad one.
-    "max_edits": 4,
+    "max_edits": 3,
     "undo": True,
 }
 # A text keeps its topic under edits that add to its meaning, so entailment asks too much there.

@@ -128,12 +128,12 @@ class English(Language):
 
     def may_stand(self, word: str, before: str, old: str, after: str) -> bool:
         tag = _usual_tag(word)
-        if tag is None:
+        # The small words of grammar seldom fit where none stood.
+        if tag is None or (self.is_stop_word(word) and not self.is_stop_word(old)):
             return False
         if old:
             # A word gives way only to one of its own kind.
-            is_same_kind = tag in map(_usual_tag, old.split())
-            fits = is_same_kind and (self.is_stop_word(old) or not self.is_stop_word(word))
+            fits = tag in map(_usual_tag, old.split())
         else:
             fits = tag in self._modifiers_between(before, after)
         if before in _ARTICLES and before != article(word):

@@ -209,7 +209,9 @@ class Rules:
 
     @cached_property
     def _content_words(self) -> set[str]:
-        return {normal(word) for word in self.text.words} - self.language.stop_words
+        """Of both texts of a pair: a word that is copied across changes how they relate."""
+        words = {normal(word) for word in self.text.words} | self.shared
+        return words - self.language.stop_words
 
     # --- Which edits may stand together ---
 
