@@ -90,7 +90,7 @@ def test_a_row_that_is_wrong_before_any_edit_counts_against_the_model_in_each(ca
 
 
 def test_refused_rows_count_as_they_could_at_worst():
-    write_rows([(POSITIVE[0], 1), *[("Суп был холодный.", 0)] * 19])
+    write_rows([(POSITIVE[0], 1), *[("word " * 501, 0)] * 19])
     assert [attack("robust", f"{limit}.jsonl", f"--fail-above {limit}") for limit in (94, 95)] == [
         3,
         0,

@@ -83,7 +83,7 @@ def test_a_victim_that_gives_only_labels_is_broken_with_no_spare_edit():
     ("victim", "options", "message"),
     [
         (only_labels, {"method": "clare-labels"}, "list them all in class_names"),
-        (only_labels, {"class_names": ["negative", "positive"]}, "use clare-labels"),
+        (only_labels, {"class_names": ["negative", "positive"]}, "or clare-labels"),
         (
             only_labels,
             {"class_names": ["bad", "good"], "method": "clare-labels"},

@@ -29,7 +29,6 @@ from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.substituter import Substituter
 from clarelib.models.synonyms import load_synonyms
 from clarelib.models.victims.transformer import TransformerClassifier
-from clarelib.report.export import judge_successes
 from clarelib.results import Result, Stop
 from clarelib.settings import make_settings
 
@@ -349,7 +348,7 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
 
 
 def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
-    monkeypatch.setattr(helpers, "SPARE_JUDGE", NAMES["judge"])
+    monkeypatch.setitem(ENGLISH.models, "spare_judge", NAMES["judge"])
     same_weights = TransformerClassifier.load(SCORING_JUDGE, FP32)
     victim, out = (same_weights.model, same_weights.tokenizer), tmp_path / "run.jsonl"
     options = {
@@ -363,8 +362,6 @@ def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
     clarelib.attack([("A dog ran.", "It moved.")], victim, device="cpu", **options)
     assert read_manifest(out)["identity"]["judge"] == NAMES["judge"]
 
-    success = Result(0, Stop.SUCCESS, "A dog ran.", edits=[Edit("replace", 2, 5, "cat")])
-    assert judge_successes(read_manifest(out), clarelib.Results([success]))[1] == NAMES["judge"]
     assert (
         Helpers(FP32, barred_judge="another victim", judge=SCORING_JUDGE)[JUDGE].name
         == SCORING_JUDGE

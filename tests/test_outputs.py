@@ -74,7 +74,7 @@ def test_its_own_output_is_replaced_until_the_user_edits_it(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     attack("first.jsonl"), attack("second.jsonl", top_k=2)
     assert [
-        main(["export", run, "--out", "rows.csv"]) for run in ("first.jsonl", "second.jsonl")
+        main(["export", run, "--out", "rows.csv", "--no-valid-only"]) for run in ("first.jsonl", "second.jsonl")
     ] == [0, 0]
     whole = Path("rows.csv").read_bytes()
     Path("rows.csv").write_bytes(b"".join(whole.splitlines(keepends=True)[:-1]))
@@ -123,7 +123,7 @@ def test_a_pair_runs_export_has_its_second_column_even_with_no_success(tmp_path)
         result.status == "failed"
         and main(["export", str(tmp_path / "run.jsonl"), "--out", str(tmp_path / "rows.csv")]) == 0
     )
-    assert (tmp_path / "rows.csv").read_text().split() == ["text,text_pair,label"]
+    assert (tmp_path / "rows.csv").read_text().split() == ["text,text_pair,victim_label"]
 
 
 @pytest.mark.parametrize("name", ["run.jsonl", "page.html"])

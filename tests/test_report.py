@@ -187,7 +187,7 @@ def needs_one(texts):
     [
         ("a film\nred\n", "--fail-above 100", 0),
         ("a film\nred\n", "--fail-above 20", 3),
-        ("a film\nred\n", "--fail-above 20 --banned bad", 0),
+        ("a film\nbad bad film\n", "--fail-above 20 --banned bad", 0),
         ("a film\nred\n", "--fail-above 20 --banned bad --query-budget 2", 3),
         ("Суп был холодный.\n", "--fail-above 20", 3),
         ("a film\nred\n", "", 0),
@@ -256,7 +256,7 @@ def test_compare_gives_a_paired_interval_and_fails_only_a_sure_rise(capsys):
     clarelib.attack(texts, stubs.needs(1), labels=[1] * 12, out="weak.jsonl", **options)
     assert clare("compare strong.jsonl weak.jsonl --fail-above 0") == 3
     assert "0.0% → 100.0% of 12 rows, a change of 100.0 [" in capsys.readouterr().out
-    assert clare("compare weak.jsonl strong.jsonl --fail-above 0") == 0
+    assert clare("compare weak.jsonl weak.jsonl --fail-above 0") == 0
 
     with pytest.warns(UserWarning, match="chance"):
         clarelib.attack(

@@ -124,7 +124,8 @@ def test_the_cap_is_never_passed(method):
     options = {"models": Models(["bad"]), "sim": None, "actions": ["replace"], "method": method}
     text = "red big hot wet dry old fat shy sad mad" if "textfooler" in method else TEN_WORDS
     capped = attack(text, needs(3), max_modified=0.2, **options)
-    assert (capped.status, capped.reason) == ("failed", "the cap on edits was reached")
+    # The default search always has a cap, so for it that is no reason of its own.
+    assert capped.stop == ("held" if method == "clare-natural" else "cap")
     assert len(attack(text, needs(3), max_modified=0.3, **options).edits) == 3
 
 

@@ -8,6 +8,7 @@ single edit first, and makes a second only if no single one is a believable fail
 from collections.abc import Sequence
 
 from clarelib.requests import Steps
+from clarelib.results import Stop
 from clarelib.search import clare
 from clarelib.search.actions import Option
 from clarelib.search.drafts import Shortlist
@@ -18,6 +19,8 @@ from clarelib.text import Edit
 JUDGED_A_ROUND = 10
 # After an edit is made, this many of the most damaging others are asked about again.
 ASKED_AGAIN = 24
+# Of a query budget, so many are kept back for confirming a success.
+KEPT_TO_CONFIRM = 2
 # With drafts: how many of the best are asked about at first, and how many of any one mask.
 DRAFTS_ASKED = 48
 DRAFTS_A_MASK = 6
@@ -44,18 +47,24 @@ def drafted_search(target: Target) -> Outcome:
 def _fewest_edits(target: Target, pool: list[Option]) -> Outcome:
     """Each round asks about the pool, added to the edits made. It ends or makes one more edit."""
     made: list[Edit] = []
-    while pool := _affordable(target, pool, made):
-        answers = yield from target.classify_each([edit for _, edit in pool], made)
-        answer_to = dict(zip(pool, answers, strict=True))
+    while pool := [(mask, edit) for mask, edit in pool if target.within_cap([*made, edit])]:
+        affordable = int(min(len(pool), max(0, target.ledger.left - KEPT_TO_CONFIRM)))
+        asked = pool[:affordable]
+        answers = yield from target.classify_each([edit for _, edit in asked], made)
+        answer_to = dict(zip(asked, answers, strict=True))
 
-        flipping = [option for option in pool if target.flips(answer_to[option])]
-        for _, edit in flipping[:JUDGED_A_ROUND]:
-            if (yield from target.succeeds([*made, edit])):
-                return [*made, edit]
+        flipping = [option for option in asked if target.flips(answer_to[option])]
+        others = [option for option in asked if not target.flips(answer_to[option])]
+        for mask, edit in flipping[:JUDGED_A_ROUND]:
+            if (yield from target.keeps_label([*made, edit])):
+                if (yield from target.confirm([*made, edit])):
+                    return [*made, edit]
+                others.append((mask, edit))  # it flipped only by rounding, so it is near
+        if len(asked) < len(pool):
+            return Stop.BUDGET
         if len(made) + 1 == target.settings.max_edits:
             return None
 
-        others = [option for option in pool if not target.flips(answer_to[option])]
         others.sort(key=lambda option: target.goal.log_odds(answer_to[option]))
         place = yield from _first_accepted(target, made, others[:JUDGED_A_ROUND])
         if place is None:
@@ -65,12 +74,6 @@ def _fewest_edits(target: Target, pool: list[Option]) -> Outcome:
         pool = [option for option in others[place + 1 :] if not option[0].claims & mask.claims]
         pool = pool[:ASKED_AGAIN]
     return None
-
-
-def _affordable(target: Target, pool: list[Option], made: Sequence[Edit]) -> list[Option]:
-    """Those that may be added. A round takes half of what is left of a budget, at most."""
-    allowed = [(mask, edit) for mask, edit in pool if target.within_cap([*made, edit])]
-    return allowed[: int(min(len(allowed), max(1, target.ledger.left / 2)))]
 
 
 def _first_accepted(
