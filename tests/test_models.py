@@ -24,6 +24,7 @@ from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.linear import product
 from clarelib.models.loading import load_tokenizer
+from clarelib.models.options import as_plain_text
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.substituter import Substituter
@@ -204,8 +205,10 @@ def test_a_special_token_in_the_text_stays_plain_text(special):
     infiller = helper("infiller")
     ids = read_ids(infiller.tokenize([f"The {special} barked"])[0].ids)
     assert not set(ids) & set(infiller.tokenizer.all_special_ids)
-    for model in (helper("encoder"), helper("task_judge")):
-        [tokens] = model.tokenize([f"The {special} barked"])
+    text = f"The {special} barked"
+    prompt = as_plain_text(text, helper("task_judge").tokenizer)
+    for model, read in [(helper("encoder"), text), (helper("task_judge"), prompt)]:
+        [tokens] = model.tokenize([read])
         assert not set(read_ids(tokens.ids)[1:-1]) & (
             set(model.tokenizer.all_special_ids) - {model.tokenizer.unk_token_id}
         )

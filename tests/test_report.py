@@ -187,7 +187,7 @@ def needs_one(texts):
     [
         ("a film\nred\n", "--fail-above 100", 0),
         ("a film\nred\n", "--fail-above 20", 3),
-        ("a film\nbad bad film\n", "--fail-above 20 --banned bad", 0),
+        ("a film\nbad\n", "--fail-above 20 --banned bad --protect bad", 0),
         ("a film\nred\n", "--fail-above 20 --banned bad --query-budget 2", 3),
         ("Суп был холодный.\n", "--fail-above 20", 3),
         ("a film\nred\n", "", 0),
@@ -211,7 +211,7 @@ def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page
         )
 
     rows = datasets.load("demo_reviews", "train")
-    rows.head(20).to_csv("rows.csv", index=False)
+    rows.sample(20, random_state=0).to_csv("rows.csv", index=False)
     train("old.joblib", rows)
     attack = "attack rows.csv --allow-pickle --max-edits 3 --set sim=None"
     assert clare(f"{attack} --victim old.joblib --out run.jsonl --fail-above 5") == 3

@@ -142,9 +142,9 @@ def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatc
     ] and "Java is not installed" in tables.provenance(runs)
 
     # A table shows what its run was made with, whatever the profile says by now.
-    replayed = Study(output_dir=str(tmp_path), replay=True, encoder="another").run(
-        [Plan("demo_topics")]
-    )
+    study = Study(output_dir=str(tmp_path), replay=True, **small)
+    study.profile = study.profile.model_copy(update={"encoder": "another"})
+    replayed = study.run([Plan("demo_topics")])
     assert "Victim: all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
 
 

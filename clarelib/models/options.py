@@ -5,10 +5,17 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 # From the tokens that have been written, to the next one's log-probabilities: (texts, vocabulary).
 NextToken = Callable[[tuple[int, ...]], Tensor]
+
+
+def as_plain_text(prompt: str, tokenizer: PreTrainedTokenizerBase) -> str:
+    """With a space in each special token. T5's tokenizer has no other way to read one as text."""
+    for token in tokenizer.all_special_tokens:
+        prompt = prompt.replace(token, f"{token[0]} {token[1:]}")
+    return prompt
 
 
 def log_likelihoods(next_token: NextToken, spellings: Sequence[Sequence[int]]) -> Tensor:

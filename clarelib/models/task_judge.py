@@ -9,7 +9,7 @@ from torch import Tensor
 from clarelib.models.hardware import DTYPES
 from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
-from clarelib.models.options import decoder_of, log_likelihoods
+from clarelib.models.options import as_plain_text, decoder_of, log_likelihoods
 from clarelib.models.runner import Batch, Runner
 from clarelib.models.tokenizing import Tokenizer
 from clarelib.requests import Probabilities, VictimInput
@@ -27,7 +27,7 @@ class TaskJudge:
     def __init__(self, name: str, runner: Runner) -> None:
         self.name = name
         self.runner = runner
-        self.tokenizer = load_tokenizer(name, plain_text=True)
+        self.tokenizer = load_tokenizer(name)
         self.tokenize = Tokenizer(self.tokenizer)
         self.model = load_model("AutoModelForSeq2SeqLM", name).to(runner.device)
         # T5 overflows in fp16, so there it stays in fp32.
@@ -46,6 +46,7 @@ class TaskJudge:
         for (classes, question), texts in texts_of.items():
             usual_question, options = _task(classes, is_pair=not isinstance(texts[0], str))
             prompts = [_prompt(text, question or usual_question, options) for text in texts]
+            prompts = [as_plain_text(prompt, self.tokenizer) for prompt in prompts]
             forward = partial(self._probabilities, options)
             scores = self.runner.run(ROLE, forward, self.tokenize(prompts), weight=2)
             for text, row in zip(texts, self.runner.fetch_list(ROLE, scores)(), strict=True):

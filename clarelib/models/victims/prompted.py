@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest, tensors_digest
 from clarelib.models.loading import load_model, load_tokenizer, token_limit
-from clarelib.models.options import continuation_of, decoder_of, log_likelihoods
+from clarelib.models.options import as_plain_text, continuation_of, decoder_of, log_likelihoods
 from clarelib.models.runner import Runner
 from clarelib.models.victims.answers import Scale
 from clarelib.models.victims.function import FunctionClassifier
@@ -86,7 +86,8 @@ class LocalModel(FunctionClassifier):
         return list(dict.fromkeys((*ids, self.tokenizer.eos_token_id) for ids in spellings))
 
     def _prompt_ids(self, text: VictimInput) -> list[int]:
-        return self.opening + self._ids(self.prompted.filled(text)) + self.closing
+        prompt = as_plain_text(self.prompted.filled(text), self.tokenizer)
+        return self.opening + self._ids(prompt) + self.closing
 
     def too_long(self, text: VictimInput) -> str | None:
         count = len(self._prompt_ids(text))
