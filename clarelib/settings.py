@@ -248,7 +248,8 @@ def _without_unsupported(settings: Settings, language: Language) -> dict[str, An
             changes["protect_modifiers"] = False
             left_out.append("protect_modifiers")
     if settings.max_loss_rise is not None and "language_model" not in language.models:
-        changes["max_loss_rise"] = None
+        # Nothing else guards the grammar then, so the edits must be few and very close.
+        changes |= {"max_loss_rise": None, "max_edits": 1, "least_entailment": 0.95}
         left_out.append("the judge of fluency (max_loss_rise)")
     if "task_judge" not in language.models:
         changes["topics_from"] = None

@@ -63,6 +63,9 @@ class Language:
 
     # A tagger tells each word's part of speech. Merge needs one, and so does a careful Insert.
     has_tagger = False
+    # So many words around an edit must say the same. In a long text, a judge overlooks one word,
+    # and the multilingual judge overlooks it even among five.
+    entailed_windows: tuple[int, ...] = (1, 5)
 
     def __init__(
         self,

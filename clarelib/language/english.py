@@ -66,6 +66,7 @@ def _usual_tag(word: str) -> str | None:
 
 class English(Language):
     has_tagger = True
+    entailed_windows = (5,)
     stop_words = NEGATIONS | AUXILIARIES | OTHER_STOP_WORDS
 
     def is_auxiliary(self, word: str) -> bool:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import product
 
 from clarelib.files.digest import digest
 from clarelib.requests import Compare, Entail, Judge, Loss, Rephrase, Steps
@@ -12,8 +13,6 @@ from clarelib.text import Edit, around, by_span, changes_to_judge, detokenise
 
 # A judge must doubt an edit less than this, so that none is kept for just slipping past.
 MAX_DOUBT = 0.02
-# The words around an edit that must say the same. In a long sentence, a judge overlooks one word.
-ENTAILED_WORDS = 5
 
 
 class Editor(Rules):
@@ -93,9 +92,9 @@ class Editor(Rules):
         """Whether an entailment model accepts the edits, as far as the settings ask it to."""
         least = self.settings.least_entailment
         if least is not None:
-            for edit in edits:
+            for edit, size in product(edits, self.language.entailed_windows):
                 position = self.text.position_of(edit)
-                [window] = self.windows(position, [edit], size=ENTAILED_WORDS)
+                [window] = self.windows(position, [edit], size=size)
                 before, after = map(detokenise, window)
                 if min((yield from Entail([(before, after), (after, before)]))) <= least:
                     return False

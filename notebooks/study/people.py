@@ -17,9 +17,10 @@ from scipy.stats import mannwhitneyu
 
 from clarelib import Edit, Result, Stop
 from clarelib.files.digest import digest
+from clarelib.language import ENGLISH
 from clarelib.requests import INVALID_FROM
 from clarelib.results import Json
-from clarelib.search.editor import ENTAILED_WORDS, MAX_DOUBT, Editor
+from clarelib.search.editor import MAX_DOUBT, Editor
 from clarelib.settings import NATURAL, TOPICS, Settings
 from clarelib.text import Text, detokenise
 
@@ -109,7 +110,7 @@ def _windows(success: Result, size: int | None = None) -> list[tuple[str, str]]:
 
 
 def _not_entailed(helpers: "Helpers", success: Result) -> float:
-    windows = _windows(success, ENTAILED_WORDS)
+    windows = [pair for size in ENGLISH.entailed_windows for pair in _windows(success, size)]
     both_ways = windows + [(after, before) for before, after in windows]
     return float(1 - min(helpers.of("judge").entailment(both_ways)))
 
