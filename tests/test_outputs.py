@@ -74,7 +74,8 @@ def test_its_own_output_is_replaced_until_the_user_edits_it(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     attack("first.jsonl"), attack("second.jsonl", top_k=2)
     assert [
-        main(["export", run, "--out", "rows.csv", "--no-valid-only"]) for run in ("first.jsonl", "second.jsonl")
+        main(["export", run, "--out", "rows.csv", "--no-valid-only"])
+        for run in ("first.jsonl", "second.jsonl")
     ] == [0, 0]
     whole = Path("rows.csv").read_bytes()
     Path("rows.csv").write_bytes(b"".join(whole.splitlines(keepends=True)[:-1]))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +11,7 @@ from typing import Any
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from clarelib import ClareError
+from clarelib import ClareError, augment
 from clarelib.files.identity import make_identity
 from clarelib.files.rows import Row, match_labels
 from clarelib.language import ENGLISH
@@ -106,29 +107,56 @@ class Case:
         timing = stopwatch(self.model, rows, method, settings, **options)
         return timing | {"victim": title, "words": fmean(map(_words, rows))}
 
+    def time_default(self) -> Json:
+        """The default search and the exact `clare`, one right after the other."""
+        return {"default": self.time("clare-natural", preset="natural"), "exact": self.time()}
+
+    def time_augmenting(self) -> Json:
+        """Four variants of each row: by us and, if it is at hand, by TextAttack."""
+        options = {"device": self.lab.profile.device}
+        augment(["A short text warms up every model."], **options)
+        timings: Json = {}
+        for name, rows in {"ours": self.rows, "ours, ten times": self.many_rows}.items():
+            # Another seed takes other masks, so the first rows' answers are seldom at hand.
+            began = time.perf_counter()
+            variants = augment([row.text for row in rows], seed=len(rows), **options)
+            seconds = time.perf_counter() - began
+            count = sum(map(len, variants))
+            timings[name] = {"rows": len(rows), "variants": count, "seconds": seconds}
+        if self.lab.profile.textattack_python:
+            theirs = self._in_textattack({"variants": 4})
+            timings["TextAttack"] = {
+                "rows": len(self.rows),
+                "variants": sum(row["variants"] for row in theirs["rows"]),
+                "seconds": theirs["seconds"],
+            }
+        return timings
+
     def time_textattack(self) -> Json:
-        """The same rows in TextAttack's CLARE, which runs in an environment of its own."""
-        profile = self.lab.profile
-        if profile.encoder == "use":
-            raise ClareError("TextAttack is timed with a sentence-transformers model as `encoder`")
-        python = Path(str(profile.textattack_python))
-        python = python.absolute() if python.exists() else home() / python
+        """The same rows in TextAttack's CLARE."""
         with tempfile.TemporaryDirectory() as folder:
             # The victim is saved whole, since TextAttack reads no adapter.
             classifier = self._classifier()
             classifier.model.save_pretrained(folder)
             classifier.tokenizer.save_pretrained(folder)
-            job = {
-                "victim": folder,
-                "infiller": ENGLISH.models["infiller"],
-                "encoder": profile.encoder,
-                "hub_cache": HF_HUB_CACHE,
-                "rows": [(row.text, row.label) for row in self.rows],
-                "top_k": make_settings(**self.lab.options(self.plan)).top_k,
-                "stop_words": sorted(ENGLISH.stop_words),
-                "seconds_a_row": TEXTATTACK_SECONDS,
-            }
-            command = [python, Path(__file__).with_name("time_textattack.py")]
-            printed = subprocess.check_output(command, input=json.dumps(job), text=True)
+            return self._in_textattack({"victim": folder, "seconds_a_row": TEXTATTACK_SECONDS})
+
+    def _in_textattack(self, job: Json) -> Json:
+        """It runs in an environment of its own."""
+        profile = self.lab.profile
+        if profile.encoder == "use":
+            raise ClareError("TextAttack is timed with a sentence-transformers model as `encoder`")
+        python = Path(str(profile.textattack_python))
+        python = python.absolute() if python.exists() else home() / python
+        job = job | {
+            "infiller": ENGLISH.models["infiller"],
+            "encoder": profile.encoder,
+            "hub_cache": HF_HUB_CACHE,
+            "rows": [(row.text, row.label) for row in self.rows],
+            "top_k": make_settings(**self.lab.options(self.plan)).top_k,
+            "stop_words": sorted(ENGLISH.stop_words),
+        }
+        command = [python, Path(__file__).with_name("time_textattack.py")]
+        printed = subprocess.check_output(command, input=json.dumps(job), text=True)
         timing = json.loads(printed.splitlines()[-1])
         return dict(timing, seconds=sum(row["seconds"] for row in timing["rows"]), precision="fp32")

@@ -45,6 +45,7 @@ def time_engine(
         options["runner"] = Runner(options["device"], options["precision"])
     engine = Engine(victim, **options)
     runner = engine.runner
+    settings = engine.check(rows, settings).fitted(settings)
     identity = engine.identity(method, settings)
     list(engine.attack([Row(0, "A short text warms up every model.")], method, settings))
 

@@ -86,47 +86,61 @@ class Victim(textattack.models.wrappers.HuggingFaceModelWrapper):
 
 
 textattack.shared.AttackedText.pos_of_word_index = tag
-victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
 infiller, tokenizer = load(transformers.AutoModelForMaskedLM, job["infiller"])
 shared = {"masked_language_model": infiller, "tokenizer": tokenizer, "max_candidates": job["top_k"]}
-attack = textattack.Attack(
-    textattack.goal_functions.UntargetedClassification(victim),
+constraints = [
+    RepeatModification(),
+    StopwordModification(),
+    Encoder(threshold=0.7, metric="cosine", window_size=15, skip_text_shorter_than_window=True),
+]
+transformation = transformations.CompositeTransformation(
     [
-        RepeatModification(),
-        StopwordModification(),
-        Encoder(threshold=0.7, metric="cosine", window_size=15, skip_text_shorter_than_window=True),
-    ],
-    transformations.CompositeTransformation(
-        [
-            transformations.WordSwapMaskedLM(method="bae", min_confidence=5e-4, **shared),
-            transformations.WordInsertionMaskedLM(min_confidence=0.0, **shared),
-            transformations.WordMergeMaskedLM(min_confidence=5e-3, **shared),
-        ]
-    ),
-    textattack.search_methods.GreedySearch(),
+        transformations.WordSwapMaskedLM(method="bae", min_confidence=5e-4, **shared),
+        transformations.WordInsertionMaskedLM(min_confidence=0.0, **shared),
+        transformations.WordMergeMaskedLM(min_confidence=5e-3, **shared),
+    ]
 )
-
-
-def candidates_of_one_step(*arguments, **options):
-    """Stops at the end of a step, where the time spent on candidates has all ended in queries."""
-    if victim.asked > 1 and time.perf_counter() - began > job["seconds_a_row"]:
-        raise TimeoutError
-    return attack.get_transformations(*arguments, **options)
-
-
-attack.search_method.get_transformations = candidates_of_one_step
 OUTCOMES = {
     "SuccessfulAttackResult": "success",
     "FailedAttackResult": "failed",
     "SkippedAttackResult": "skipped",
 }
-rows = []
-for text, label in job["rows"]:
-    victim.asked, began = 0, time.perf_counter()
+
+
+def timed_attack(victim, text, label):
+    goal = textattack.goal_functions.UntargetedClassification(victim)
+    search = textattack.search_methods.GreedySearch()
+    attack = textattack.Attack(goal, constraints, transformation, search)
+    victim.asked = 0
+    began = time.perf_counter()
+
+    def candidates_of_one_step(*arguments, **options):
+        """Stops at the end of a step, where all the time spent has ended in queries."""
+        if victim.asked > 1 and time.perf_counter() - began > job["seconds_a_row"]:
+            raise TimeoutError
+        return attack.get_transformations(*arguments, **options)
+
+    search.get_transformations = candidates_of_one_step
     try:
         status = OUTCOMES[type(attack.attack(text, label)).__name__]
     except TimeoutError:
         status = "stopped"
-    rows.append({"status": status, "queries": victim.asked, "seconds": time.perf_counter() - began})
-    print(rows[-1], file=sys.stderr)
+    return {"status": status, "queries": victim.asked, "seconds": time.perf_counter() - began}
+
+
+def timed_augmenting(text):
+    """These are the parts of its CLAREAugmenter, with its default share of words to change."""
+    augmenter = textattack.augmentation.Augmenter(
+        transformation, constraints, transformations_per_example=job["variants"]
+    )
+    began = time.perf_counter()
+    variants = augmenter.augment(text)
+    return {"variants": len(variants), "seconds": time.perf_counter() - began}
+
+
+if "victim" in job:
+    victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
+    rows = [timed_attack(victim, text, label) for text, label in job["rows"]]
+else:
+    rows = [timed_augmenting(text) for text, _ in job["rows"]]
 print(json.dumps({"version": version("textattack"), "rows": rows}))

@@ -132,3 +132,36 @@ def gpu_table(timings: dict[str, Timing]) -> pd.DataFrame:
                 line["Busy (%)"] = round(timing["busy"])
         lines.append(line)
     return pd.DataFrame(lines, dtype=object).fillna("")
+
+
+def default_table(pairs: dict[str, Json | None]) -> pd.DataFrame:
+    lines: list[Json] = []
+    for case, pair in pairs.items():
+        if not pair:
+            lines.append({"Case": case, "Rows": tables.NOT_RUN})
+            continue
+        count = len(pair["default"]["rows"])
+        default, exact = pair["default"]["seconds"], pair["exact"]["seconds"]
+        lines.append(
+            {
+                "Case": case,
+                "Rows": count,
+                "Default, s a row": f"{default / count:.1f}",
+                "Exact clare, s a row": f"{exact / count:.1f}",
+                "Times as fast": f"{exact / default:.1f}",
+            }
+        )
+    return pd.DataFrame(lines, dtype=object).fillna("")
+
+
+def augmenting_table(timings: Json | None) -> pd.DataFrame:
+    lines = [
+        {
+            "Augmenter": name,
+            "Rows": timing["rows"],
+            "Variants": timing["variants"],
+            "s a row": f"{timing['seconds'] / timing['rows']:.2f}",
+        }
+        for name, timing in (timings or {}).items()
+    ]
+    return pd.DataFrame(lines or [{"Augmenter": tables.NOT_RUN}])
