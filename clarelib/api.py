@@ -297,7 +297,7 @@ def prepare_augmenting(texts: str | Rows, n: int, **options: Any) -> "tuple[Augm
 def weaknesses(results: Results, victim: object, rows: Any, **options: Any) -> "pd.DataFrame":
     """See `Results.weaknesses`."""
     language = next((result.language for result in results.successes), "en")
-    attacker_options = {"language": language} | _take(options, ATTACKER_OPTIONS)
+    attacker_options: Json = {"language": language} | _take(options, ATTACKER_OPTIONS)
     examples = _read(rows, **options, settings=Settings(language=attacker_options["language"]))
     from clarelib.quality.weaknesses import find_weaknesses
 

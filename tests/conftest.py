@@ -47,7 +47,7 @@ def require(present, what):
 
 
 def reload_until(page, text):
-    """Chromium hands a page's storage to the next page in the background, so a reload at once may miss it."""
+    """Chromium hands on a page's storage in the background, so a reload at once may miss it."""
     for _ in range(5):
         page.wait_for_timeout(500)
         page.reload()

@@ -1,4 +1,4 @@
-"""Algorithm 1 written plainly: one text at a time, stock transformers in fp32, no scheduler, batch or cache.
+"""Algorithm 1 written plainly: one text at a time, in fp32, with no scheduler, batch or cache.
 
 It shares only the word splitter, the tagger and the word lists with the engine.
 """

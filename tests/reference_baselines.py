@@ -1,4 +1,4 @@
-"""TextFooler, TextFooler+LM and BERT-Attack written plainly from their descriptions: one text at a time.
+"""The three baselines, written plainly from their descriptions: one text at a time.
 
 They share only the word splitter, the tagger and the word lists with the engine.
 """
@@ -11,7 +11,7 @@ from clarelib.text import Text
 
 
 def baseline(method, first, second, models, settings):
-    """The replacements (kind, start, end, word) that flip the label, or None, and the number of queries."""
+    """The replacements (kind, start, end, word) that flip the label, or None, and the queries."""
     swapped = len(Text(second or "")) > len(Text(first))
     string, other = (second, first) if swapped else (first, second or "")
     text, asked = Text(string), []

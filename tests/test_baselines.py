@@ -58,6 +58,7 @@ def three_classes(confidence):
 @pytest.mark.parametrize(
     "changes", [{}, {"preset": "sst2"}, {"preset": "mnli", "window": 9}, {"sim": None}]
 )
+@pytest.mark.slow
 def test_a_baseline_makes_the_edits_and_queries_of_its_plain_reference(method, changes):
     lengths = set()
     for victim in (stubs.victim, three_classes(0), three_classes(6)):

@@ -72,7 +72,8 @@ def test_each_metric_is_better_in_its_own_direction(study):
     export(study, "textfooler", broken=20, edits=2, sim=0.79, loss=math.log(80), gerr=0)
     measured = [(cell.split()[0], verdict) for cell, verdict in parts(study, 1)[:5]]
     assert measured == [
-        ("0.0", "open"), ("-10.0", "supported"), ("-30", "supported"), ("1.00", "contradicted"), ("0.010", "supported"),
+        ("0.0", "open"), ("-10.0", "supported"), ("-30", "supported"),
+        ("1.00", "contradicted"), ("0.010", "supported"),
     ]  # fmt: skip
     assert [verdict for _, verdict in parts(study, 3)] == ["contradicted", "untested", "untested"]
 

@@ -22,7 +22,8 @@ import clarelib
 from clarelib.cli import main
 
 MARKUP = '<script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
-SPREADSHEET = "\ufeffMy reviews;\r\nSentence;Label\r\nA warm film.;Positive\r\n;\r\nA dull story.;negative\r\n"
+SPREADSHEET = "\ufeffMy reviews;\r\nSentence;Label\r\n"
+SPREADSHEET += "A warm film.;Positive\r\n;\r\nA dull story.;negative\r\n"
 OWN_PROFILE = f"""
 based_on: demo
 own_datasets:
@@ -79,6 +80,7 @@ def test_an_error_is_one_line_and_a_failing_exit(run, monkeypatch, capsys, comma
     assert message in error and error.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_pickle_is_loaded_only_when_asked(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(
@@ -111,6 +113,7 @@ def test_successes_are_exported_with_their_true_labels(run, stub_judge):
     ]
 
 
+@pytest.mark.slow
 def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_checkout(tmp_path):
     root, source = Path(__file__).parents[1], tmp_path / "source"
     for name in ("clarelib", "notebooks", "data"):

@@ -10,6 +10,8 @@ import stubs
 
 import clarelib
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [f"{text} {n}" for n in range(5) for text in stubs.TEXTS]
 LABELS = [int(p > 0.5) for _, p in stubs.victim(TEXTS)]
 

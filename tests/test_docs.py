@@ -61,8 +61,9 @@ def test_the_marked_lines_of_the_docs_run(page, monkeypatch):
     for split in ("train", "test"):
         rows = datasets.load("demo_reviews", split).drop(columns="text_pair")
         rows.to_parquet(f"me/reviews/{split}.parquet")
-        rows.head(40 if split == "train" else 4).to_csv(f"{split}.csv", index=False)
-    rows.tail(4).to_csv("fresh.csv", index=False)
+        chosen = rows.sample(40 if split == "train" else 3, random_state=0)
+        chosen.to_csv(f"{split}.csv", index=False)
+    rows.tail(3).to_csv("fresh.csv", index=False)
 
     namespace = {"clarelib": clarelib, "victim": Keywords(), "texts": ["A good film."]}
     blocks = marked_blocks(page)

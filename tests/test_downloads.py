@@ -15,7 +15,10 @@ from clarelib import ClareError
 from clarelib.files import downloads
 from clarelib.models.synonyms import load_synonyms
 
-VECTORS = "nmrksic/counter-fitting/8cf3cf4db1074f2f80ecf728e6af68347c3b3d02/word_vectors/counter-fitted-vectors.txt.zip"
+VECTORS = (
+    "nmrksic/counter-fitting/8cf3cf4db1074f2f80ecf728e6af68347c3b3d02/"
+    "word_vectors/counter-fitted-vectors.txt.zip"
+)
 SAMPLES = "cookielee77/CLARE/7bcef73a6814df8ee5444f996deaa84802de017a/data"
 
 

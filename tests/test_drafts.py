@@ -34,7 +34,7 @@ LONG = " ".join([TEXTS[0], TEXTS[4], TEXTS[2]])
 
 
 def plain_draft(model, tokenizer, text, gold, edited):
-    """Stock transformers with hooks, and attention over the spliced keys and values written out in full."""
+    """Stock transformers with hooks, and attention over the spliced keys written out in full."""
     before, after = (
         tokenizer(*([one] if isinstance(one, str) else one), return_tensors="pt")
         for one in (text, edited)
@@ -81,6 +81,7 @@ def plain_draft(model, tokenizer, text, gold, edited):
     ("family", "classes"), [("bert", 3), ("roberta", 3), ("roberta", 1), ("distilbert", 2)]
 )
 @pytest.mark.parametrize("side", [None, 0, 1])
+@pytest.mark.slow
 def test_drafts_are_those_of_the_plain_reference(family, classes, side):
     model, tokenizer = tiny(family, classes)
     victim, sentence = stubs.victim_of((model, tokenizer), FP32), "We liked the quiet garden"
@@ -112,6 +113,7 @@ def test_a_splice_turns_one_text_into_the_other(before, after):
     assert start <= end and before[:start] + new + before[end:] == after
 
 
+@pytest.mark.slow
 def test_drafts_rank_a_real_victims_answers():
     engine = Engine(SST2, device="cpu")
     target = engine.target(
@@ -215,6 +217,7 @@ def test_nothing_more_is_asked_once_the_cap_on_edits_is_met(method):
     assert capped.stop == "cap" and capped.queries <= 1 + drafts.ASKED[0]
 
 
+@pytest.mark.slow
 def test_another_victim_or_method_gets_a_message():
     for victim in (stubs.victim, tiny("electra")):
         with pytest.raises(
@@ -225,6 +228,7 @@ def test_another_victim_or_method_gets_a_message():
         clarelib.attack("A film.", tiny("bert"), method="textfooler", draft=True, **stubs.options())
 
 
+@pytest.mark.slow
 def test_records_reports_and_tables_mark_a_drafted_run_and_show_no_queries_beside_a_black_box(
     tmp_path,
 ):

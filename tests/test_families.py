@@ -1,4 +1,4 @@
-"""One set of checks over a tiny random model of every sequence-classification family in transformers."""
+"""One set of checks over a tiny random model of every family of classifiers in transformers."""
 
 import string
 import warnings
@@ -19,22 +19,28 @@ from clarelib.files.rows import Row
 from clarelib.requests import predicted
 from clarelib.settings import make_settings
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     "a good old film overall",
     "the food was cold [SEP] and the place was very small",
     "a warm place",
 ]
 SIZES = {
-    32: "hidden_size d_model n_embd emb_dim dim embedding_size d_embed word_embed_proj_dim pooler_hidden_size "
-    "input_embedding_size output_embedding_size intra_bottleneck_size true_hidden_size d_latents intermediate_size "
-    "d_ff ffn_dim d_inner n_inner hidden_dim encoder_ffn_dim decoder_ffn_dim dff moe_intermediate_size "
-    "shared_expert_intermediate_size feed_forward_size ffn_hidden_size expert_ffn_hidden_size",
-    16: "head_dim d_kv d_head attention_head_size kv_channels v_head_dim qk_head_dim kv_lora_rank q_lora_rank",
+    32: "hidden_size d_model n_embd emb_dim dim embedding_size d_embed word_embed_proj_dim "
+    "pooler_hidden_size input_embedding_size output_embedding_size intra_bottleneck_size "
+    "true_hidden_size d_latents intermediate_size d_ff ffn_dim d_inner n_inner hidden_dim "
+    "encoder_ffn_dim decoder_ffn_dim dff moe_intermediate_size "
+    "shared_expert_intermediate_size feed_forward_size ffn_hidden_size "
+    "expert_ffn_hidden_size",
+    16: "head_dim d_kv d_head attention_head_size kv_channels v_head_dim qk_head_dim "
+    "kv_lora_rank q_lora_rank",
     8: "rotary_dim qk_rope_head_dim qk_nope_head_dim",
     4: "num_experts num_local_experts n_routed_experts",
-    2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers num_decoder_layers "
-    "num_attention_heads n_head n_heads num_heads encoder_attention_heads decoder_attention_heads "
-    "num_key_value_heads num_experts_per_tok",
+    2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers "
+    "num_decoder_layers num_attention_heads n_head n_heads num_heads "
+    "encoder_attention_heads decoder_attention_heads num_key_value_heads "
+    "num_experts_per_tok",
     1: "n_group topk_group",
 }
 

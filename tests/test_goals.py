@@ -1,4 +1,4 @@
-"""More victims and goals: a target label, only labels, multi-label, a user's own search, and rows that show nothing."""
+"""A target label, only labels, multi-label, a user's own search, and rows that show nothing."""
 
 import pytest
 import stubs
@@ -55,6 +55,7 @@ def test_a_row_that_has_the_target_label_is_not_attacked_and_an_unknown_one_is_n
         attack(ADJECTIVES, three_classes, target_label="Sport", **names)
 
 
+@pytest.mark.slow
 def test_drafts_point_towards_a_target_label():
     engine = stubs.engine(tiny("bert"))
     drafts = []
@@ -123,6 +124,7 @@ def test_a_multi_label_function_or_estimator_is_attacked_on_one_label():
 
 
 @pytest.mark.parametrize("draft", [False, True])
+@pytest.mark.slow
 def test_a_multi_label_transformer_is_attacked_on_that_labels_own_sigmoid(draft, tmp_path):
     model, tokenizer = tiny("bert", problem_type="multi_label_classification")
 

@@ -1,8 +1,9 @@
 """Every check that needs a real GPU, and the GPU benchmark, with no download: `make gpu`.
 
-CUDA is compared with the CPU, on seeded random weights in the real models' shapes. CLARE_TEST_DEVICE
-says where: `make gpu` sets it to cuda, and then no GPU is a failure. Set to cpu, it runs the same
-shapes on fewer rows. Unset, it runs tiny models on the CPU. Those two only keep this code working.
+CUDA is compared with the CPU, on seeded random weights in the real models' shapes.
+CLARE_TEST_DEVICE says where: `make gpu` sets it to cuda, and then no GPU is a failure. Set to cpu,
+it runs the same shapes on fewer rows. Unset, it runs tiny models on the CPU. Those two only keep
+this code working.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The forms and their scoring. The answers here are a script's, made only to test the arithmetic."""
+"""The forms and their scoring. The answers here are a script's, made to test the arithmetic."""
 
 import shutil
 

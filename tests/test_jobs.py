@@ -1,4 +1,4 @@
-"""Batch jobs: the profile's schema, the folders that jobs write to, sweeps, and a user's own data."""
+"""Batch jobs: the profile's schema, their folders, sweeps, and a user's own data."""
 
 import gzip
 import json

@@ -37,6 +37,7 @@ def capped(folder, *arguments):
     return ended.stderr
 
 
+@pytest.mark.slow
 def test_a_file_without_end_is_refused_in_one_line(tmp_path):
     with (tmp_path / "line.txt").open("wb") as file:
         file.truncate(2**31)
@@ -55,6 +56,7 @@ def test_a_row_of_thousands_of_marks_is_refused(text):
 
 
 @pytest.mark.parametrize("draft", [False, True])
+@pytest.mark.slow
 def test_on_request_the_part_that_the_victim_reads_is_attacked(draft):
     model, tokenizer = tiny("bert", max_position_embeddings=12)
     long = " ".join(stubs.TEXTS[:5] * 12)

@@ -33,6 +33,8 @@ from clarelib.models.victims.transformer import TransformerClassifier
 from clarelib.results import Result, Stop
 from clarelib.settings import make_settings
 
+pytestmark = pytest.mark.slow
+
 FP32 = helpers.shared_runner("cpu", "fp32")
 INPUTS = [
     *TEXTS,

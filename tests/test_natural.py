@@ -118,6 +118,7 @@ def test_natural_goes_on_top_of_a_data_sets_preset_and_needs_named_classes():
         clarelib.attack(TEN_WORDS, stubs.victim, max_task_doubt=0.1, **stubs.options())
 
 
+@pytest.mark.slow
 def test_the_task_judge_answers_the_tasks_own_question_as_stock_transformers_would():
     questions = [
         ("The pasta was terrible.", ("negative", "positive"), None),

@@ -1,4 +1,4 @@
-"""No command overwrites an input or a file that it did not write, and no two runs share a manifest."""
+"""No command overwrites an input or another's file, and no two runs share a manifest."""
 
 import csv
 import io

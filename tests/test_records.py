@@ -21,7 +21,7 @@ from clarelib.files.manifests import manifest_path
 from clarelib.settings import make_settings
 
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
-# The command itself, with stub helpers, and a victim that waits at the last row while a file exists.
+# The command itself, with stub helpers, and a victim that waits at the last row for a file to go.
 PROGRAM = """
 import os, resource, sys, time, stubs, test_records
 from functools import partial
@@ -137,6 +137,7 @@ def test_a_run_of_a_baseline_since_corrected_opens_and_is_not_resumed(tmp_path):
     assert len(clarelib.read_results(out)) == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_kill_and_a_full_disk_each_leave_a_run_that_resumes(tmp_path, whole):
     def start(**options):
         environment = os.environ | {

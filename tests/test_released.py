@@ -1,4 +1,4 @@
-"""What earlier releases have stored opens whole. `released/` holds their files, as they wrote them."""
+"""What earlier releases have stored opens whole. `released/` holds their very files."""
 
 import json
 import shutil

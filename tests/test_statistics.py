@@ -32,6 +32,7 @@ def success(index, text, *edits):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_each_metric_has_the_value_worked_out_apart():
     require(grammar.OWN_FOLDER.is_dir(), "`make languagetool`")
     results = [
@@ -139,7 +140,7 @@ def test_the_interval_of_a_difference_of_rates_holds_the_truth_19_times_in_20():
     )
 
 
-def test_a_method_that_breaks_only_easy_rows_leads_on_its_own_successes_and_not_on_the_common_ones():
+def test_a_method_that_breaks_only_easy_rows_leads_on_its_own_successes_and_not_on_common_ones():
     strong, weak = pd.Series([5.0] * 20 + [30.0] * 20), pd.Series([6.0] * 20 + [np.nan] * 20)
     assert difference(strong, weak).value == 11.5
     assert common_difference(strong, weak) == pytest.approx((-1, -1, -1, 20))
@@ -193,7 +194,8 @@ def test_a_part_is_supported_within_its_range_and_contradicted_outside():
 
 
 def test_holms_correction_steps_down_over_a_claims_parts():
-    # Two-sided p: 0.0124 at 2.5, 0.0214 at 2.3 and 0.0357 at 2.1. The limits for three parts: 0.0167, 0.025 and 0.05.
+    # Two-sided p: 0.0124 at 2.5, 0.0214 at 2.3 and 0.0357 at 2.1.
+    # The limits for three parts: 0.0167, 0.025 and 0.05.
     assert judge_parts([normal(-2.1), normal(-2.5), normal(-2.3)]) == ["contradicted"] * 3
     assert judge_parts([normal(-2.1), normal(-2.5), normal(-2.1)]) == [
         "leaning against",
@@ -227,6 +229,7 @@ def test_a_claims_verdict_follows_the_counts_of_its_parts(counts, verdict):
     assert judge_claim(list(np.repeat(PART_VERDICTS, counts))) == verdict
 
 
+@pytest.mark.slow
 def test_any_run_gives_its_five_metrics():
     results = Results(
         [

@@ -120,6 +120,7 @@ def servers():
     return [child for child in psutil.Process().children(recursive=True) if child.name() == "java"]
 
 
+@pytest.mark.slow
 def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_leave_running():
     require(grammar.OWN_FOLDER.is_dir(), "`make languagetool`")
     with pytest.raises(KeyboardInterrupt), grammar.Grammar() as checker:
@@ -133,6 +134,7 @@ def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_le
     assert not servers()
 
 
+@pytest.mark.slow
 def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatch):
     small = {"n_examples": 4, "settings": {"actions": ["replace"], "random_words": 12, "sim": None}}
     monkeypatch.setenv("PATH", "")

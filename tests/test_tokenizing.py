@@ -13,6 +13,8 @@ from clarelib.models.loading import load_tokenizer
 from clarelib.models.runner import read_ids, spell
 from clarelib.models.tokenizing import Tokenizer
 
+pytestmark = pytest.mark.slow
+
 NAMES = [DEFAULT_MODELS[role] for role in ("substituter", "infiller", "language_model", "judge")]
 PIECES = [
     *" \n\t\xa0\x1c\u200b\u0301",

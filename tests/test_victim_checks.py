@@ -51,6 +51,7 @@ def alone(model, tokenizer):
 
 
 @pytest.mark.parametrize(("side", "in_config"), [("left", 50256), ("right", 0), ("left", None)])
+@pytest.mark.slow
 def test_gpt2_answers_in_a_batch_as_it_does_alone_however_it_pads(side, in_config):
     model, tokenizer = tiny("gpt2", pad_token_id=in_config)
     tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, side
@@ -58,6 +59,7 @@ def test_gpt2_answers_in_a_batch_as_it_does_alone_however_it_pads(side, in_confi
     assert engine.run(iter(Classify(TEXTS))) == alone(model, tokenizer) == engine.predict(TEXTS)
 
 
+@pytest.mark.slow
 def test_a_fast_path_that_disagrees_gives_way_to_the_general_one(monkeypatch):
     model, tokenizer = tiny("bert")
     right = packed.PackedEncoder.__call__
@@ -88,6 +90,7 @@ def test_a_victim_that_answers_at_random_is_named():
         attack(lambda texts: [[p := rng.random(), 1 - p] for _ in texts])
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_attacked_by_its_own_answers_or_refused():
     model, tokenizer = tiny("bert")
 
@@ -203,12 +206,14 @@ def test_a_function_that_fails_now_and_then_is_tried_again_but_not_for_ever(no_w
         (lambda: np.zeros(3), "cannot use a ndarray"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_no_text_classifier_gets_one_line_of_advice(make, advice):
     with pytest.raises(ClareError, match=advice) as caught:
         attack(make())
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_folder_with_only_pytorch_weights_loads_and_runs_none_of_their_code(tmp_path):
     model, tokenizer = tiny("bert")
     model.config.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
@@ -226,6 +231,7 @@ def test_a_folder_with_only_pytorch_weights_loads_and_runs_none_of_their_code(tm
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_tokenizer_that_is_only_a_sentencepiece_file_is_attacked(tmp_path):
     import sentencepiece
 

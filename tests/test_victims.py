@@ -20,6 +20,8 @@ from clarelib import ClareError
 from clarelib.models.helpers import shared_runner
 from clarelib.models.victims.textcnn import TextCNN
 
+pytestmark = pytest.mark.slow
+
 FP32 = shared_runner("cpu", "fp32")
 ADAPTERS = home() / "data" / "victims"
 

@@ -4,8 +4,8 @@ import csv
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,11 @@ MAX_NEIGHBOURS = 50
 LEAST_COSINE = 0.5
 DEMO_TABLE = Path(__file__).parents[1] / "resources" / "demo_synonyms.tsv"
 LOCAL_TABLE = "counter_fitted/neighbours_wide.tsv.gz"
-# A quote is a word like any other here, and so is "null".
-_read = partial(pd.read_csv, quoting=csv.QUOTE_NONE, keep_default_na=False)
+
+
+def _read(path: Path, **options: Any) -> pd.DataFrame:
+    """A quote is a word like any other here, and so is "null"."""
+    return pd.DataFrame(pd.read_csv(path, quoting=csv.QUOTE_NONE, keep_default_na=False, **options))
 
 
 class NeighbourTable:

@@ -19,7 +19,8 @@ def doubted(successes: Sequence[Result], victim_fingerprint: str = "") -> set[in
     helpers = Helpers(shared_runner("auto", "auto"), find_language(language), victim_fingerprint)
 
     def verdict(success: Result) -> Steps[tuple[int, bool]]:
-        settings = Settings(**LABEL_RULE | {"language": language, "side": success.attacked})
+        chosen = {"language": language, "side": success.attacked}
+        settings = Settings.model_validate(LABEL_RULE | chosen)
         row = Editor(success.text, success.text_pair, settings)
         return success.index, (yield from row.keeps_meaning(success.edits))
 

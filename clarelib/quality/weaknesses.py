@@ -66,7 +66,7 @@ def find_weaknesses(engine: Engine, results: Results, held_out: Examples) -> pd.
         "language": language,
         "side": sides.pop() if len(sides) == 1 else "longer",
     }
-    settings = Settings(**LABEL_RULE | chosen)
+    settings = Settings.model_validate(LABEL_RULE | chosen)
     classes = engine.check(held_out.rows, settings).classes
     attacked = {(result.text, result.text_pair) for result in results}
     rows = [

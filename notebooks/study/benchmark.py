@@ -113,7 +113,7 @@ class Case:
 
     def time_augmenting(self) -> Json:
         """Four variants of each row: by us and, if it is at hand, by TextAttack."""
-        options = {"device": self.lab.profile.device}
+        options: Json = {"device": self.lab.profile.device}
         augment(["A short text warms up every model."], **options)
         timings: Json = {}
         for name, rows in {"ours": self.rows, "ours, ten times": self.many_rows}.items():

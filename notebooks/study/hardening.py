@@ -137,7 +137,8 @@ def train_on_variants(study: "Study", dataset: str) -> Json:
     profile = study.profile
     few = min(FEW_ROWS, 2 * profile.n_other)
     pool, _ = _training_rows(study, dataset, 2 * few)
-    pool = pool.assign(variants=clarelib.augment(list(pool.text), VARIANTS, device=profile.device))
+    variants = clarelib.augment(list(pool.text), VARIANTS, device=profile.device)
+    pool = pool.assign(variants=pd.Series(variants, index=pool.index))
     test = datasets.load(profile.sources[dataset], "test")
 
     accuracies: dict[str, list[float]] = {"alone": [], "repeated": [], "augmented": []}

@@ -183,10 +183,11 @@ def query_budget(runs: Runs) -> Drawn:
 
 def claims(verdicts: pd.DataFrame, parts: pd.DataFrame) -> Figure:
     """A bar for each claim, divided by how its parts came out."""
-    counts = pd.crosstab(parts.Claim, parts.Verdict).reindex(columns=PART_COLOURS, fill_value=0)
+    counts = pd.crosstab(parts.Claim, parts.Verdict)
+    counts = counts.reindex(columns=list(PART_COLOURS), fill_value=0)
     shares = 100 * counts.div(counts.sum(axis=1), axis=0)
     figure, [[axes]] = _grid(1, 1, (11, 1.2 + 0.36 * len(verdicts)))
-    shares.plot.barh(stacked=True, color=PART_COLOURS, width=0.7, legend=False, ax=axes)
+    shares.plot.barh(stacked=True, color=[*PART_COLOURS.values()], width=0.7, legend=False, ax=axes)
     sentences = verdicts.Claim.astype(str) + ". " + verdicts["The paper says"]
     axes.set_yticks(range(len(verdicts)), sentences)
     axes.secondary_yaxis("right").set_yticks(range(len(verdicts)), verdicts.Verdict)

@@ -21,7 +21,8 @@ TOUR = "00_tour"  # it has no profile, and writes no table
 
 def reproduce(names: Sequence[str], parameters: Json) -> None:
     """`names` are the beginnings of the notebooks' names. With none, all are run."""
-    parameters = {"profile": "demo", "replay": False} | parameters  # whatever a notebook's own are
+    defaults: Json = {"profile": "demo", "replay": False}  # whatever a notebook's own are
+    parameters = defaults | parameters
     study = Study(**parameters)
     # The kernel is started as `python`, which must be this one even if it was never activated.
     os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ.get("PATH", "")

@@ -61,7 +61,7 @@ def time_engine(
         ],
         "stages": dict(runner.seconds),
         "tokens": dict(runner.tokens),
-        **{name: identity[name] for name in ("precision", "encoder", "top_k")},
+        **{name: identity.get(name) for name in ("precision", "encoder", "top_k")},
         "hardware": describe(runner.device),
     }
 

@@ -97,7 +97,7 @@ class ServedModel(Classifier):
     def _ask(
         self, classes: Classes, gives_scores: bool, texts: Sequence[VictimInput]
     ) -> list[Probabilities]:
-        answers = []
+        answers: list[Probabilities] = []
         for text in texts:
             reply = self._reply(text, gives_scores)
             output = self._class_named(reply.message.content)
