@@ -156,7 +156,8 @@ class Case:
             "top_k": make_settings(**self.lab.options(self.plan)).top_k,
             "stop_words": sorted(ENGLISH.stop_words),
         }
-        command = [python, Path(__file__).with_name("time_textattack.py")]
+        # Isolated, or our datasets.py beside the script would hide the library of that name.
+        command: list[str | Path] = [python, "-I", Path(__file__).with_name("time_textattack.py")]
         printed = subprocess.check_output(command, input=json.dumps(job), text=True)
         timing = json.loads(printed.splitlines()[-1])
         return dict(timing, seconds=sum(row["seconds"] for row in timing["rows"]), precision="fp32")
