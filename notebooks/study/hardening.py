@@ -172,7 +172,8 @@ def variants_table(measured: Json | None, dataset: str) -> tuple[pd.DataFrame, s
         {
             "Training": name,
             "Mean accuracy": f"{accuracies[name].mean():.1f}",
-            "Less repeated, by seed": " ".join(f"{gain:+.1f}" for gain in gains[name]),
+            "Gain over repeats, least": f"{gains[name].min():.1f}",
+            "Gain over repeats, most": f"{gains[name].max():.1f}",
         }
         for name in accuracies
     ]
