@@ -46,6 +46,6 @@ def conclusion(lines: list[Json]) -> list[str]:
         return ["No edit of this run fits enough of the held-out rows to be tried on them."]
     found = [sentence(line) for line in lines if line["is_weakness"]]
     return found or [
-        f"None of the {len(lines)} edits that were tried on held-out rows breaks clearly more of "
-        "them than a harmless word does."
+        "No edit breaks clearly more of the held-out rows than a harmless word does. Edits that "
+        f"fit enough of them to be tried: {len(lines)}."
     ]
