@@ -60,9 +60,9 @@ class Attacker:
 
     Example:
         >>> attacker = clarelib.Attacker(victim)
-        >>> attacker.attack("A good film.", method="clare").outcome
+        >>> attacker.attack("We saw a good film.", method="clare").outcome
         'broken'
-        >>> len(attacker.attack(["A good film.", "A dull film."], method="clare-frugal"))
+        >>> len(attacker.attack(["We saw a good film.", "A dull film."], method="clare-frugal"))
         2
     """
 
@@ -148,7 +148,7 @@ class Attacker:
 
         Example:
             >>> attacker = clarelib.Attacker(victim)
-            >>> _ = attacker.attack(["A good film."], method="clare", out="run.jsonl")
+            >>> _ = attacker.attack(["We saw a good film."], method="clare", out="run.jsonl")
             >>> [result.outcome for result in attacker.retest("run.jsonl", "again.jsonl")]
             ['broken']
         """
@@ -161,7 +161,7 @@ class Attacker:
 
         Example:
             >>> attacker = clarelib.Attacker(victim)
-            >>> [[negative, positive]] = attacker.predict(["A good film."])
+            >>> [[negative, positive]] = attacker.predict(["We saw a good film."])
             >>> attacker.classes, positive > negative
             (['negative', 'positive'], True)
         """
@@ -206,14 +206,13 @@ class Attacker:
     def run(self, steps: Any) -> Any:
         """Answers all that a step of a search asks, and gives what it returns.
 
-                A single request from `clarelib.requests` is a step too.
+        A single request from `clarelib.requests` is a step too.
 
-                Example:
-                    >>> from clarelib.language import check_language, find_language
-        from clarelib.requests import Compare
-                    >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
-                    >>> cosine > 0.8
-                    True
+        Example:
+            >>> from clarelib.requests import Compare
+            >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
+            >>> cosine > 0.8
+            True
         """
         return self._engine.run(iter(steps))
 
@@ -249,7 +248,7 @@ def attack(texts: str | Rows, victim: object, **options: Any) -> Result | Result
         **options: Those of `Attacker`, and those of `Attacker.attack`.
 
     Example:
-        >>> result = clarelib.attack("A good film.", victim, method="clare", max_edits=1)
+        >>> result = clarelib.attack("We saw a good film.", victim, method="clare", max_edits=1)
         >>> len(result.edits)
         1
     """

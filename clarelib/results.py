@@ -118,10 +118,10 @@ class Result:
         one_class: Whether it held only against a victim that gave one class for every text.
 
     Example:
-        >>> result = clarelib.attack("A good film.", victim, method="clare")
+        >>> result = clarelib.attack("We saw a good film.", victim, method="clare")
         >>> result.outcome, result.label, result.predicted
         ('broken', 'positive', 'negative')
-        >>> "good" in result.adversarial
+        >>> "good film" in result.adversarial
         False
     """
 
@@ -270,7 +270,7 @@ class Results(list[Result]):
     """The results of many rows, in the order of the rows. It is a list of `Result`.
 
     Example:
-        >>> rows = ["A good film.", "A dull film."]
+        >>> rows = ["We saw a good film.", "A dull film."]
         >>> results = clarelib.attack(rows, victim, method="clare")
         >>> results.summary()["rows"]
         2
@@ -327,9 +327,9 @@ class Results(list[Result]):
                 judge is an entailment model, which is loaded for this.
 
         Example:
-            >>> results = clarelib.attack(["A good film."], victim, labels=[1], method="clare")
-            >>> len(results.training_rows(valid_only=False)), len(results.training_rows())
-            (1, 0)
+            >>> results = clarelib.attack(["We saw a good film."], victim, labels=["positive"])
+            >>> results.training_rows().label.tolist()
+            ['positive']
         """
         import pandas as pd
 

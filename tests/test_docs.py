@@ -24,12 +24,12 @@ MODULES = [
 
 
 class Keywords:
-    """The `victim` of the docstrings. It is pleased by the word "good" alone."""
+    """The `victim` of the docstrings. It is pleased by the words "good film" alone."""
 
     labels = ("negative", "positive")
 
     def predict_proba(self, texts):
-        return [[0.1, 0.9] if "good" in text else [0.9, 0.1] for text in texts]
+        return [[0.1, 0.9] if "good film" in text else [0.9, 0.1] for text in texts]
 
 
 @pytest.mark.filterwarnings("ignore:.*successes are left out")

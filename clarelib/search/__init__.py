@@ -13,7 +13,7 @@ Example:
     ...         for edit, answer in zip(edits, answers):
     ...             if target.flips(answer):
     ...                 return [edit]
-    >>> clarelib.attack("A good film.", victim, method=first_flip).outcome
+    >>> clarelib.attack("We saw a good film.", victim, method=first_flip).outcome
     'broken'
 """
 

@@ -10,12 +10,12 @@ Together they are Algorithm 1, which is `search`.
 Example:
     >>> from clarelib.search import clare
     >>> attacker = clarelib.Attacker(victim)
-    >>> target = attacker.target("A good film.")
+    >>> target = attacker.target("We saw a good film.")
     >>> masks = clare.masks(target)
     >>> candidates = attacker.run(clare.candidates(target, masks))
     >>> actions = attacker.run(clare.score(target, masks, candidates))
     >>> edits = attacker.run(clare.apply_best_first(target, clare.Agenda(actions)))
-    >>> edits == attacker.attack("A good film.", method="clare").edits
+    >>> edits == attacker.attack("We saw a good film.", method="clare").edits
     True
 """
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .study import Study
 
 FEW_ROWS = 200  # that a classifier is trained on, in the experiment on augmenting
+LEAST_ROWS = 40  # even in a trial, so that each class has some
 SEEDS = 5
 VARIANTS = 4  # of each row, at most
 
@@ -53,7 +54,7 @@ def close_the_loop(study: "Study", dataset: str, model: str) -> Json:
     `model` is "linear", or "transformer" for the profile's victim as Table 8 trains it.
     """
     profile = study.profile
-    base_size = profile.n_augmented or FEW_ROWS
+    base_size = max(profile.n_augmented or FEW_ROWS, LEAST_ROWS)
     rows, validation = _training_rows(study, dataset, base_size + 3 * profile.n_other)
     # A model knows its own training rows too well, so failures are sought in fresh ones.
     fresh_size = min(3 * profile.n_other, len(rows) // 2)
@@ -135,8 +136,8 @@ def _failing(line: Json) -> pd.Series:
 def train_on_variants(study: "Study", dataset: str) -> Json:
     """For each seed, the accuracy of a classifier with few rows: alone, repeated and augmented."""
     profile = study.profile
-    few = min(FEW_ROWS, 2 * profile.n_other)
-    pool, _ = _training_rows(study, dataset, 2 * few)
+    pool_size = max(min(2 * FEW_ROWS, 4 * profile.n_other), LEAST_ROWS // 2)
+    pool, _ = _training_rows(study, dataset, pool_size)
     variants = clarelib.augment(list(pool.text), VARIANTS, device=profile.device)
     pool = pool.assign(variants=pd.Series(variants, index=pool.index))
     test = datasets.load(profile.sources[dataset], "test")
@@ -144,7 +145,6 @@ def train_on_variants(study: "Study", dataset: str) -> Json:
     accuracies: dict[str, list[float]] = {"alone": [], "repeated": [], "augmented": []}
     for seed in range(SEEDS):
         rows = pool.groupby("label").sample(frac=0.5, random_state=seed)
-        rows = rows if rows.label.nunique() > 1 else pool
         # A line for each variant, with its source row's text beside it.
         repeats = rows.explode("variants").dropna(subset="variants")
         extra = {
