@@ -75,10 +75,9 @@ def nbval(path, folder):
 def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp_path):
     parameters = TINY | {"output_dir": str(tmp_path)}
     reproduce([path.name for path in NOTEBOOKS[1:]], parameters)
-    assert [
-        pattern for pattern in PAPER if not list((tmp_path / "figures/demo").glob(pattern))
-    ] == []
-    exported = (tmp_path / "data/results/demo/demo_topics/clare.jsonl").read_text().splitlines()
+    study = Study(**parameters)
+    assert [pattern for pattern in PAPER if not list(study.figures.folder.glob(pattern))] == []
+    exported = (study.exported / "demo_topics/clare.jsonl").read_text().splitlines()
     assert len(exported) == TINY["n_examples"]
     texts = {
         result.text
@@ -98,7 +97,7 @@ def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp
         }
 
     before = work()
-    Study(**parameters).run([Plan("demo_topics")])
+    study.run([Plan("demo_topics")])
     assert work() == before
 
 
