@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:left out for")
 SENTENCES = {
     "de": ("Das Essen war nicht schlecht, aber der Kellner kam ziemlich spät zurück.", "nicht"),
     "fr": ("Ce n'est pas un mauvais film, mais l'été dernier il semblait trop long.", "n'est"),
-    "es": ("El precio nunca es elevado, pero resulta difícil comenzar temprano.", "nunca"),
+    "es": ("El precio nunca es elevado, pero hoy hay muchos niños y hace mucho frío.", "nunca"),
 }
 each_language = pytest.mark.parametrize("code", SENTENCES)
 
