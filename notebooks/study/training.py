@@ -6,7 +6,6 @@ Training can take hours, so its state is saved as it goes, and the same call res
 
 import io
 import json
-import math
 import random
 import time
 from collections.abc import Sequence
@@ -17,7 +16,6 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 from tqdm.auto import tqdm
-from transformers import PreTrainedModel
 
 from clarelib.files.digest import digest
 from clarelib.files.outputs import write_whole
@@ -28,6 +26,7 @@ from clarelib.requests import VictimInput
 from clarelib.results import Json
 
 from .datasets import victim_inputs
+from .lora import multiply_fast, with_adapter
 from .profiles import TEXTCNN, Recipe
 
 CHECKPOINT_FORMAT = 1
@@ -86,7 +85,7 @@ class _Transformer(nn.Module):
         )
         self.is_adapter = recipe.lora_rank is not None
         if recipe.lora_rank is not None:
-            self.model = _with_adapter(self.model, recipe.lora_rank)
+            self.model = with_adapter(self.model, recipe.lora_rank)
 
     def forward(self, texts: Sequence[VictimInput]) -> Tensor:
         batch = self.tokenizer(
@@ -94,12 +93,14 @@ class _Transformer(nn.Module):
             padding=True,
             truncation=True,
             max_length=self.max_tokens,
-            # Few distinct lengths, since oneDNN builds its bf16 kernels anew for each shape.
-            pad_to_multiple_of=math.gcd(8, self.max_tokens),
             return_tensors="pt",
         )
         logits: Tensor = self.model(**batch.to(self.model.device)).logits  # (texts, classes)
         return logits
+
+    def lengths(self, texts: Sequence[VictimInput]) -> list[int]:
+        encoded = self.tokenizer(texts, truncation=True, max_length=self.max_tokens)
+        return [len(ids) for ids in encoded.input_ids]
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
@@ -111,33 +112,19 @@ class _Transformer(nn.Module):
             self.tokenizer.save_pretrained(folder)
 
 
-def _with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
-    import peft
-
-    # An adapter is too small to overfit in a few epochs, and dropout takes a third of a CPU's time.
-    for part in model.modules():
-        if isinstance(part, nn.Dropout):
-            part.p = 0.0
-    # On a CPU, the backward pass of fused attention is the slower one.
-    model.set_attn_implementation("eager")
-    config = peft.LoraConfig(
-        task_type="SEQ_CLS", r=rank, lora_alpha=rank, target_modules="all-linear"
-    )
-    adapted = peft.get_peft_model(model, config)
-    # peft would copy every bf16 input to fp32.
-    for part in adapted.modules():
-        if isinstance(part, peft.tuners.lora.LoraLayer):
-            part.cast_input_dtype_enabled = False
-    return adapted
+def _lengths(model: nn.Module, texts: Sequence[VictimInput]) -> list[int]:
+    if isinstance(model, _Transformer):
+        return model.lengths(texts)
+    return [len("".join(text)) for text in texts]
 
 
-def _batches(texts: Sequence[VictimInput], size: int, rng: random.Random) -> list[list[int]]:
+def _batches(lengths: Sequence[int], size: int, rng: random.Random) -> list[list[int]]:
     """The rows' numbers, in shuffled batches of like length. That spares most of the padding."""
-    order = rng.sample(range(len(texts)), len(texts))
+    order = rng.sample(range(len(lengths)), len(lengths))
     block_size = BATCHES_SORTED_TOGETHER * size
     batches = []
     for start in range(0, len(order), block_size):
-        block = sorted(order[start : start + block_size], key=lambda row: len("".join(texts[row])))
+        block = sorted(order[start : start + block_size], key=lengths.__getitem__)
         batches += [block[first : first + size] for first in range(0, len(block), size)]
     return rng.sample(batches, len(batches))
 
@@ -148,7 +135,7 @@ def _accuracy(model: nn.Module, rows: pd.DataFrame, labels: Sequence[str]) -> fl
     gold = torch.tensor([labels.index(label) for label in rows.label])
     model.eval()
     right = 0
-    for batch in _batches(texts, 32, random.Random(0)):
+    for batch in _batches(_lengths(model, texts), 32, random.Random(0)):
         predictions = model([texts[row] for row in batch]).argmax(dim=1).cpu()
         right += int((predictions == gold[batch]).sum())
     return right / len(rows)
@@ -182,7 +169,8 @@ class Training:
 
         # Every batch is drawn now, so that a step's number is enough to find its rows again.
         rng = random.Random(recipe.seed)
-        epochs = [_batches(self.texts, recipe.batch_size, rng) for _ in range(recipe.epochs)]
+        lengths = _lengths(self.model, self.texts)
+        epochs = [_batches(lengths, recipe.batch_size, rng) for _ in range(recipe.epochs)]
         self.batches = [batch for epoch in epochs for batch in epoch]
         self.steps_an_epoch = len(epochs[0])
 
@@ -192,6 +180,8 @@ class Training:
         self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
         self.reduced_type = torch.float16 if fp16 else torch.bfloat16
         self.is_reduced = fp16 or recipe.bf16
+        if recipe.lora_rank:
+            multiply_fast(self.model, self.reduced_type if self.is_reduced else torch.float32)
 
         self.steps_done = 0
         self.seconds = 0.0
