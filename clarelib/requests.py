@@ -7,7 +7,7 @@ one answer for each text. In between, the scheduler joins the requests of many r
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -82,12 +82,26 @@ class Confirm(Request[VictimInput, Probabilities]):
     is_query = True
 
 
-class Draft(Request[tuple[VictimInput, int, tuple[VictimInput, ...]], Sequence[float]]):
-    """For (text, class, edited texts): each one's estimated change in that class's log-odds."""
+class Drafted(NamedTuple):
+    """Edited texts, of which to estimate how far each moves a class's log-odds from the `text`."""
+
+    text: VictimInput
+    watched: int  # the class
+    edited: tuple[VictimInput, ...]
+    # -1 or 1 if only those matter that move it far down, or far up. The rest are then left rough.
+    sought: int = 0
+
+
+class Draft(Request[Drafted, Sequence[float]]):
+    """For each of the edited texts: its estimated change in the watched class's log-odds."""
 
 
 class Fill(Request[tuple[str, str, int], Sequence[tuple[str, float]]]):
     """For (left, right, top_k): the words that could stand between, with their probabilities."""
+
+
+class Sketch(Request[tuple[str, str, str, int], Sequence[tuple[str, float]]]):
+    """For (text, left, right, top_k): nearly `Fill`'s answer, cheap for many masks of one text."""
 
 
 class Rephrase(Request[tuple[str, str, str, int], Sequence[str]]):

@@ -23,6 +23,7 @@ ALL_METHODS = list(METHODS)
 # Those that follow the victim's probabilities, and so find the one edit that a stub is waiting for.
 SCORED_METHODS = [name for name, method in METHODS.items() if method.needs_scores]
 NAMES = {role: ENGLISH.models[role] for role in ROLES}
+ONLY_SKETCHED = "sketchy"
 WORDS = [
     "good",
     "bad",
@@ -89,6 +90,11 @@ class Models:
     def fill(self, masks):
         self.filled += masks
         return [self._some(left, right)[:top_k] for left, right, top_k in masks]
+
+    def sketch(self, places):
+        """As a real sketch may, it offers a word that the exact fill does not."""
+        filled = self.fill([mask for _, *mask in places])
+        return [[*words, (ONLY_SKETCHED, 0.1)] for words in filled]
 
     def _some(self, *key):
         chosen = random.Random(repr(key)).sample(self.words, min(5, len(self.words)))

@@ -82,6 +82,9 @@ def test_the_command_overwrites_nothing(command, capsys):
     Path("more.jsonl").write_text('{"mine": 1}\n')
     assert main(command) == 1 and Path("more.jsonl").read_text() == '{"mine": 1}\n'
     Path("more.jsonl").unlink()
+    Path("more.manifest.json").write_text('{"mine": 2}')
+    assert main(command) == 1 and Path("more.manifest.json").read_text() == '{"mine": 2}'
+    Path("more.manifest.json").unlink()
     assert main(command) == 0
     assert main([*command, "--seed", "1"]) == 1
     assert "seed was 0, is now 1" in capsys.readouterr().err

@@ -21,7 +21,6 @@ from clarelib.quality.intervals import (
     common_difference,
     difference,
     estimate,
-    point_estimates,
     share,
 )
 from clarelib.quality.metrics import Metrics, without_text
@@ -155,16 +154,15 @@ def test_the_common_rows_are_not_given_while_a_run_is_missing():
     assert [list(table.Rows) for table in found] == [[1, 1], ["not run"]]
 
 
-def test_a_cap_on_the_edits_turns_longer_successes_into_failures():
+def test_a_cap_on_the_words_changed_rounds_up_and_turns_longer_successes_into_failures():
     edits = [Edit("replace", 0, 1, "x"), Edit("replace", 2, 3, "y")]
     results = [
         success(0, "a b c d", edits[0]),
         success(1, "a b c d", *edits),
         Result(2, Stop.SKIPPED, "a"),
     ]
-    run = Run({}, [without_text(result) | {"loss": result.index} for result in results])
-    capped = [list(point_estimates(run.capped(most))[["A-rate", "Mod", "PPL"]]) for most in (1, 2)]
-    assert capped == [pytest.approx([50, 25, 1]), pytest.approx([100, 37.5, math.exp(0.5)])]
+    run = Run({}, [without_text(result) for result in results])
+    assert [run.broken_within(percent).mean() for percent in (0, 1, 25, 26)] == [0, 50, 50, 100]
 
 
 def normal(z, rows=50):

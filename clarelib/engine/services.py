@@ -25,6 +25,7 @@ class _Answerer(NamedTuple):
 
 _ANSWERERS: dict[RequestKind, _Answerer] = {
     requests.Fill: _Answerer(roles.INFILLER, lambda model, masks: model.fill(masks), 40),
+    requests.Sketch: _Answerer(roles.INFILLER, lambda model, masks: model.sketch(masks), 40),
     requests.Rephrase: _Answerer(roles.INFILLER, lambda model, at: model.rephrase(at), 20),
     requests.Vocabulary: _Answerer(roles.INFILLER, lambda model, _: [model.vocabulary()]),
     requests.Compare: _Answerer(roles.ENCODER, lambda model, pairs: model.compare(pairs)),

@@ -26,13 +26,24 @@ LATER_DEFAULTS: Json = {
     "least_entailment": None,
     "topics_from": None,
 }
-# Raised when a method's decisions are corrected, so that no run mixes rows from before and after.
-REVISIONS = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
+# A search's revision rises whenever its decisions change, so that no run mixes rows from before and
+# after. A run from before a *correction* is wrong. One from before a *speed-up* still stands.
+CORRECTED = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
 
 
-def _revision(method: str, careful_words: bool) -> int:
+def _is_users(method: str) -> bool:
+    return ":" in method  # as in module:function
+
+
+def _first_right_revision(identity: Json) -> int:
     # The rules of careful_words have been corrected once, for every method.
-    return REVISIONS.get(method, 1) + careful_words
+    return CORRECTED.get(identity["method"], 1) + bool(identity.get("careful_words"))
+
+
+def newest_revision(identity: Json) -> int:
+    method = identity["method"]
+    was_sped_up = method == "clare-frugal" or (identity.get("draft") and not _is_users(method))
+    return _first_right_revision(identity) + bool(was_sped_up)
 
 
 def make_identity(
@@ -40,7 +51,7 @@ def make_identity(
 ) -> Json:
     values = {
         "method": method,
-        "revision": _revision(method, settings.careful_words),
+        "revision": newest_revision({"method": method, **settings.model_dump()}),
         **models,
         "on_label": on_label,
         **settings.model_dump(mode="json"),
@@ -54,13 +65,12 @@ def make_identity(
 
 def is_outdated(identity: Json) -> bool:
     """Whether the run's method has been corrected since."""
-    newest = _revision(identity["method"], identity.get("careful_words", False))
-    return bool(identity.get("revision", 1) < newest)
+    return bool(identity.get("revision", 1) < _first_right_revision(identity))
 
 
 def was_judged(identity: Json) -> bool:
     """Whether the run's search has held each success to the natural preset's rule for labels."""
-    is_users_search = ":" in identity["method"]  # which need not ask the judges
+    is_users_search = _is_users(identity["method"])  # which need not ask the judges
     is_as_strict = (identity.get("least_entailment") or 0) >= LABEL_RULE["least_entailment"]
     is_by_topic = identity.get("topics_from") and identity.get("max_task_doubt") is not None
     return bool(is_as_strict or is_by_topic) and not is_users_search

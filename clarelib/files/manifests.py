@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from clarelib.errors import ClareError, one_line
+from clarelib.files.outputs import write_whole
 from clarelib.results import Json
 
 FORMAT = 2
@@ -41,3 +42,10 @@ def read_manifest(records: Path) -> Json:
     if shared.is_file() and (manifest := load_manifest(shared))["format"] == 1:
         return manifest
     raise ClareError(f"{records} is not a run's records: there is no {own.name} beside it")
+
+
+def write_manifest(records: Path, manifest: Json) -> None:
+    path = manifest_path(records)
+    if path.exists():
+        load_manifest(path)  # it refuses a user's file of that name, which must not be lost
+    write_whole(path, json.dumps(manifest, indent=1) + "\n")

@@ -4,9 +4,12 @@ import hashlib
 import re
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from clarelib.errors import ClareError
 
@@ -76,3 +79,24 @@ def spreadsheet_csv(frame: "pd.DataFrame") -> str:
 
 def _as_text(cell: object) -> object:
     return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+@contextmanager
+def appending_to(path: Path) -> Iterator[None]:
+    """Around the writes to a file that a later run resumes."""
+    try:
+        yield
+    except OSError as error:
+        raise ClareError(
+            f"cannot write {path} ({error.strerror}); once that is mended, the same command resumes"
+        ) from error
+
+
+def lock_for_writing(path: Path) -> AbstractContextManager[object]:
+    """Makes this process the file's one writer, until the end of the `with` block."""
+    with appending_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(f"{path.resolve()}.lock", timeout=0).acquire()
+        except Timeout:
+            raise ClareError(f"another process is writing {path}") from None

@@ -2,18 +2,28 @@
 
 import json
 import platform
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest
 from clarelib.files.identity import differences, upgrade_step
-from clarelib.files.manifests import FORMAT, load_manifest, manifest_path, read_manifest
-from clarelib.files.outputs import check_output, is_device, write_whole
+from clarelib.files.manifests import (
+    FORMAT,
+    load_manifest,
+    manifest_path,
+    read_manifest,
+    write_manifest,
+)
+from clarelib.files.outputs import (
+    appending_to,
+    check_output,
+    is_device,
+    lock_for_writing,
+    write_whole,
+)
 from clarelib.requests import Probabilities
 from clarelib.results import Json, Result, Results, on_evidence
 
@@ -113,35 +123,18 @@ class Recorder:
             raise ClareError(f"{path} is no file; records are read again, so they need one")
         self.path = path
         self.identity = identity
-        self.lock = FileLock(f"{path.resolve()}.lock", timeout=0)
         self.manifest: Json = {}
         self.results: list[Result] = []
 
     def refusal(self, holds: str) -> ClareError:
         return ClareError(f"{self.path} holds {holds}; choose another output file")
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except Timeout:
-            raise ClareError(f"another process is writing {self.path}") from None
-        except OSError as error:
-            raise ClareError(
-                f"cannot write {self.path} ({error.strerror}); "
-                "once that is mended, the same command resumes"
-            ) from error
-
     def __enter__(self) -> "Recorder":
-        with self._writing():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.lock.acquire()
-        try:
+        with ExitStack() as opened:
+            opened.enter_context(lock_for_writing(self.path))
             if self.path.exists() and self.path.stat().st_size:
                 self._read_earlier_run()
-        except BaseException:
-            self.lock.release()
-            raise
+            self._lock = opened.pop_all()  # it is kept only if all went well
         return self
 
     def _read_earlier_run(self) -> None:
@@ -166,7 +159,7 @@ class Recorder:
         earlier_rows = self.manifest.get("rows", len(self.results))
         new = {"format": FORMAT, "identity": self.identity, "noted": noted, "answers": answers}
         self.manifest = new | self.manifest | {"format": FORMAT, "rows": max(rows, earlier_rows)}
-        with self._writing():
+        with appending_to(self.path):
             self._part_from_namesakes()
             self._write_manifest()
             self._write_in_order()
@@ -174,7 +167,6 @@ class Recorder:
     def _part_from_namesakes(self) -> None:
         """In format 1, run.old and run.jsonl had one manifest. The other run gets its own copy."""
         shared = manifest_path(self.path)
-        # A file there that is no manifest is refused, and so is never overwritten.
         if not shared.exists() or load_manifest(shared)["format"] != 1:
             return
         for other in self.path.parent.iterdir():
@@ -186,7 +178,7 @@ class Recorder:
 
     def append(self, result: Result) -> None:
         self.results.append(result)
-        with self._writing():
+        with appending_to(self.path):
             with self.path.open("a", encoding="utf-8", newline="") as file:
                 file.write(_line(result))
             if len(self.results) <= WITNESSES:
@@ -194,8 +186,7 @@ class Recorder:
 
     def _write_manifest(self) -> None:
         witnesses = {str(result.index): _witness(result) for result in self.results[:WITNESSES]}
-        manifest = self.manifest | {"witnesses": witnesses}
-        write_whole(manifest_path(self.path), json.dumps(manifest, indent=1) + "\n")
+        write_manifest(self.path, self.manifest | {"witnesses": witnesses})
 
     def _write_in_order(self) -> None:
         """Rows finish in any order, and a kill may have left half of a line."""
@@ -205,9 +196,6 @@ class Recorder:
             write_whole(self.path, content)
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        try:
+        with self._lock, appending_to(self.path):
             if error_type is None:
-                with self._writing():
-                    self._write_in_order()
-        finally:
-            self.lock.release()
+                self._write_in_order()

@@ -1,7 +1,10 @@
 """The masked language model that fills CLARE's masks."""
 
+import copy
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -10,15 +13,21 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from clarelib.errors import ClareError
 from clarelib.language import ENGLISH, Language
 from clarelib.models import packed
+from clarelib.models.hardware import without_cudnn_attention
+from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner, Tokens, spell
+from clarelib.models.sketches import Patch, states_at_masks
 from clarelib.models.tokenizing import Tokenizer
 
 CONTEXT_TOKENS = 200  # on each side of a mask
 REPHRASED_TOKENS = 16  # on each side of a word that is rephrased
+PATCH_TOKENS = 3  # on each side of a mask that is sketched
+SECTION_TOKENS = 64  # the masks in a stretch of this length are sketched together
 WORD_STARTS = ("Ġ", "▁")  # how RoBERTa and SentencePiece mark a piece that follows a space
 
 Prediction = tuple[int, float]  # a token and its probability
+Words = list[tuple[str, float]]  # each with its probability
 
 
 class Infiller:
@@ -51,6 +60,11 @@ class Infiller:
         self.model = (model or load_model("AutoModelForMaskedLM", name)).to(runner.device)
         self.head = getattr(self.model, "lm_head", None) or getattr(self.model, "cls", None)
         is_fast = self.head is not None and packed.fits(self.model, runner)
+        if self.head and is_fast:
+            # The head shares its weights with the embeddings, and the caller's model stays whole.
+            weights = {id(weight): weight for weight in self.model.parameters()}
+            self.head = copy.deepcopy(self.head, weights)
+            multiply_in(self.head, self.model.dtype, may_copy=False)
         self.encoder = (
             packed.PackedEncoder(self.model, runner, focus_only=True) if is_fast else None
         )
@@ -73,17 +87,53 @@ class Infiller:
     def vocabulary(self) -> list[str]:
         return sorted(self._words_after_space.values())
 
-    def fill(
-        self, masks: Sequence[tuple[str, str, int]]
-    ) -> Callable[[], list[list[tuple[str, float]]]]:
+    def fill(self, masks: Sequence[tuple[str, str, int]]) -> Callable[[], list[Words]]:
         """For each (left, right, top_k): the whole words among the top_k predictions."""
+        rows = [self.around(left, self.mask, right) for left, right in self._sides(masks)]
+        return self._words(masks, self.predict(rows, max(top_k for *_, top_k in masks)))
+
+    @torch.inference_mode()
+    def sketch(self, places: Sequence[tuple[str, str, str, int]]) -> Callable[[], list[Words]]:
+        """For each (text, left, right, top_k): nearly what `fill` gives. See sketches.py."""
+        masks = [(left, right, top_k) for _, left, right, top_k in places]
+        if not (self.encoder and self.head):
+            return self.fill(masks)
+        began = time.perf_counter()
+        texts = self.tokenize([text for text, *_ in places])
+        patched = map(self._patched, texts, self._sides(masks))
+        best = []
+        for (context, _), same in groupby(patched, key=lambda one: one[:2]):
+            patches = [patch for *_, patch in same]
+            with without_cudnn_attention():
+                states = states_at_masks(self.encoder, context, patches)
+            best.append(_likeliest(self.head(states), max(top_k for *_, top_k in masks)))
+            self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
+        self.runner.seconds[self.role] += time.perf_counter() - began
+        return self._words(masks, self._fetch(torch.cat(best)))
+
+    def _sides(self, masks: Sequence[tuple[str, str, int]]) -> list[tuple[Tokens, Tokens]]:
         # The space before a word is part of its token.
         lefts = self.tokenize([left.removesuffix(" ") for left, _, _ in masks])
         rights = self.tokenize([right for _, right, _ in masks])
-        rows = [
-            self.around(left, self.mask, right) for left, right in zip(lefts, rights, strict=True)
-        ]
-        wait = self.predict(rows, max(top_k for _, _, top_k in masks))
+        return list(zip(lefts, rights, strict=True))
+
+    def _patched(self, text: Tokens, sides: tuple[Tokens, Tokens]) -> tuple[str, int, Patch]:
+        """As much of the text as the mask's section reads, that section's number, and the patch."""
+        left, right = (side.ids for side in sides)
+        section = len(left) // SECTION_TOKENS
+        middle = section * SECTION_TOKENS + SECTION_TOKENS // 2
+        first = max(0, middle - CONTEXT_TOKENS)
+        context = self.opening + text.ids[first : middle + CONTEXT_TOKENS] + self.closing
+
+        before, after = left[-PATCH_TOKENS:], right[:PATCH_TOKENS]
+        shift = len(self.opening) - first
+        start = len(left) - len(before) + shift
+        end = len(text.ids) - len(right) + len(after) + shift
+        return context, section, Patch(start, end, before + self.mask + after, len(before))
+
+    def _words(
+        self, masks: Sequence[tuple[str, str, int]], wait: Callable[[], list[list[Prediction]]]
+    ) -> Callable[[], list[Words]]:
         return lambda: [
             self.whole_words(predictions[:top_k], follows_space=left.endswith(" "))
             for (left, _, top_k), predictions in zip(masks, wait(), strict=True)
@@ -112,9 +162,7 @@ class Infiller:
             for (left, _, _, top_k), predictions in zip(places, wait(), strict=True)
         ]
 
-    def whole_words(
-        self, predictions: Sequence[Prediction], follows_space: bool
-    ) -> list[tuple[str, float]]:
+    def whole_words(self, predictions: Sequence[Prediction], follows_space: bool) -> Words:
         word_of = self._words_after_space if follows_space else self._words_after_no_space
         found: dict[str, float] = {}
         for token, probability in predictions:
@@ -133,6 +181,9 @@ class Infiller:
         # transformers computes logits at every position, which takes far more memory.
         weight = 1 if self.encoder else 4
         best = self.runner.run(self.role, partial(self._best_tokens, top_k), rows, weight)
+        return self._fetch(best)
+
+    def _fetch(self, best: Tensor) -> Callable[[], list[list[Prediction]]]:
         wait = self.runner.fetch(self.role, best)
 
         def finish() -> list[list[Prediction]]:
@@ -149,6 +200,11 @@ class Infiller:
             with self.runner.autocast():
                 everywhere = self.model(**batch.for_transformers(self.tokenizer)).logits
             logits = everywhere[torch.arange(batch.size, device=batch.ids.device), batch.focus]
-        probabilities = logits.float().softmax(dim=1)
-        best = probabilities.topk(min(top_k, logits.shape[1]))
-        return torch.stack([best.indices.float(), best.values], dim=1)  # (texts, 2, top_k)
+        return _likeliest(logits, top_k)
+
+
+def _likeliest(logits: Tensor, top_k: int) -> Tensor:
+    """From (texts, vocabulary) to (texts, 2, top_k): the tokens, and their probabilities."""
+    probabilities = logits.float().softmax(dim=1)
+    best = probabilities.topk(min(top_k, logits.shape[1]))
+    return torch.stack([best.indices.float(), best.values], dim=1)

@@ -1,6 +1,7 @@
 """A linear layer in the run's precision. Nearly all of a model's time goes into these."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -26,21 +27,34 @@ def make_linear(
     return product(weight.to(DTYPES[precision]), bias.to(DTYPES[precision]))
 
 
-def product(weight: Tensor, bias: Tensor | None) -> Linear:
-    """The fastest way to multiply by this weight, on its device and in its type."""
+def product(weight: Tensor, bias: Tensor | None, may_copy: bool = True) -> Linear:
+    """The fastest way to multiply by this weight, on its device and in its type.
+
+    Without `may_copy`, it gives up a little speed to keep no second copy of the weight.
+    """
     on_cpu = weight.device.type == "cpu"
     has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16")
     if on_cpu and has_bf16 and weight.dtype != torch.float16:
         # oneDNN, with the weights laid out once. Here even its fp32 is faster than torch's default.
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight)
-        return lambda inputs: torch.ops.mkldnn._linear_pointwise(
-            inputs, packed, bias, "none", [], ""
-        )
+        laid_out = torch.ops.mkldnn._reorder_linear_weight(weight) if may_copy else weight
+        return partial(_onednn_product, laid_out, bias)
     if on_cpu and weight.dtype == torch.bfloat16:
         # Torch's own bf16 is very slow here. bf16 hardware also sums in fp32 and rounds at the end.
         widened = product(weight.float(), None if bias is None else bias.float())
         return lambda inputs: widened(inputs.float()).bfloat16()
     return lambda inputs: nn.functional.linear(inputs, weight, bias)
+
+
+def _onednn_product(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    # oneDNN compiles a kernel for each new count of tokens, which takes as long as a small
+    # product. So the count is rounded up, by an eighth at most, to one of a few dozen.
+    tokens = inputs.flatten(0, -2)
+    count = len(tokens)
+    step = max(8, 2 ** count.bit_length() // 16)
+    if count % step:
+        tokens = torch.cat([tokens, tokens.new_zeros(-count % step, tokens.shape[1])])
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(tokens, weight, bias, "none", [], "")
+    return outputs[:count].unflatten(0, inputs.shape[:-1])
 
 
 class Int8Linear:
@@ -80,18 +94,20 @@ class Int8Linear:
 class _Product(nn.Module):
     """A linear layer that multiplies in another precision, and leaves its model's rest in fp32."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, may_copy: bool
+    ) -> None:
         super().__init__()
         self.dtype = dtype
         self.weight = None  # T5 looks for this name
         weight = weight.detach().to(dtype).contiguous()
-        self.product = product(weight, None if bias is None else bias.detach().to(dtype))
+        self.product = product(weight, None if bias is None else bias.detach().to(dtype), may_copy)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.product(inputs.to(self.dtype)).float()
 
 
-def multiply_in(model: nn.Module, dtype: torch.dtype) -> None:
+def multiply_in(model: nn.Module, dtype: torch.dtype, may_copy: bool = True) -> None:
     """Gives a helper model the fastest products in this precision."""
     for place, part in list(model.named_modules()):
         if not isinstance(part, Conv1D | nn.Linear):
@@ -101,4 +117,4 @@ def multiply_in(model: nn.Module, dtype: torch.dtype) -> None:
         if place == "lm_head":
             # GPT-2's logits lie near -100, where bf16 is coarse. Centring changes no probability.
             weight = weight - weight.mean(dim=0)
-        model.set_submodule(place, _Product(weight, part.bias, dtype))
+        model.set_submodule(place, _Product(weight, part.bias, dtype, may_copy))

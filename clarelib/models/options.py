@@ -13,7 +13,8 @@ NextToken = Callable[[tuple[int, ...]], Tensor]
 
 def as_plain_text(prompt: str, tokenizer: PreTrainedTokenizerBase) -> str:
     """With a space in each special token. T5's tokenizer has no other way to read one as text."""
-    for token in tokenizer.all_special_tokens:
+    added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+    for token in dict.fromkeys([*tokenizer.all_special_tokens, *added]):
         prompt = prompt.replace(token, f"{token[0]} {token[1:]}")
     return prompt
 

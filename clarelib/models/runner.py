@@ -89,6 +89,12 @@ class Batch:
         padded[self.owner, self.positions] = values
         return padded
 
+    def pad_in_front(self, values: Tensor) -> Tensor:
+        """From (tokens,) to (texts, longest), with zeros before each text."""
+        padded = values.new_zeros((self.size, self.longest))
+        padded[self.owner, self.positions + (self.longest - self.lengths)[self.owner]] = values
+        return padded
+
     def for_transformers(self, tokenizer: PreTrainedTokenizerBase) -> dict[str, Tensor]:
         inputs = {
             "input_ids": self.pad(self.ids, tokenizer.pad_token_id or 0),

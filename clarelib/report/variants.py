@@ -4,16 +4,14 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from clarelib.engine.augmenter import Augmenter
 from clarelib.engine.run import progress_bar
 from clarelib.errors import ClareError
 from clarelib.files.digest import digest
 from clarelib.files.examples import Examples
 from clarelib.files.identity import differences
-from clarelib.files.manifests import FORMAT, manifest_path, read_manifest
-from clarelib.files.outputs import write_whole
+from clarelib.files.manifests import FORMAT, read_manifest, write_manifest
+from clarelib.files.outputs import appending_to, lock_for_writing, write_whole
 from clarelib.files.tables import column_key
 from clarelib.requests import VictimInput, texts_of
 from clarelib.results import Json
@@ -26,21 +24,16 @@ def write_variants(augmenter: Augmenter, examples: Examples, out: Path) -> Count
     if any(SOURCE_ROW in cells for _, cells in examples.records):
         raise ClareError(f"the rows already have a column {SOURCE_ROW}; rename it")
     identity = augmenter.identity() | {"rows": digest(json.dumps(examples.records, default=str))}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(f"{out.resolve()}.lock", timeout=0):
-            written = _begin(out, identity)
-            _write_rest(augmenter, examples, out, written)
-    except Timeout:
-        raise ClareError(f"another process is writing {out}") from None
+    with lock_for_writing(out), appending_to(out):
+        written = _begin(out, identity)
+        _write_rest(augmenter, examples, out, written)
     return written
 
 
 def _begin(out: Path, identity: Json) -> Counter[int]:
     """How many variants of each row an earlier run has written."""
     if not out.exists() or not out.stat().st_size:
-        manifest = {"format": FORMAT, "identity": identity}
-        write_whole(manifest_path(out), json.dumps(manifest, indent=1) + "\n")
+        write_manifest(out, {"format": FORMAT, "identity": identity})
         return Counter()
     if found := differences(read_manifest(out)["identity"], identity):
         raise ClareError(f"{out} holds another run ({'; '.join(found)}); choose another file")

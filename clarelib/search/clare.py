@@ -22,7 +22,7 @@ Example:
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
-from clarelib.requests import Fill, OutOfQueries, Steps, Vocabulary
+from clarelib.requests import Fill, OutOfQueries, Sketch, Steps, Vocabulary
 from clarelib.results import Stop
 from clarelib.search.actions import Action, Mask, Option
 from clarelib.search.editor import Editor
@@ -67,15 +67,18 @@ def masks_where(target: Editor, applies: Mapping[str, Callable[[int], bool]]) ->
 
 
 def fill_ins(
-    target: Editor, places: Sequence[Mask], made: Sequence[Edit] = ()
+    target: Editor, places: Sequence[Mask], made: Sequence[Edit] = (), sketch: bool = False
 ) -> Steps[list[list[Edit]]]:
-    """For each mask, the words with p_MLM > k that may be written there, the likeliest first."""
+    """For each mask, the words with p_MLM > k that may be written there, the likeliest first.
+
+    `sketch` is for our faster searches. It finds nine in ten of them, and a few others.
+    """
     original = target.text.string
     contexts = [mask.context(original, made) for mask in places]
     if target.settings.random_words:
         proposals = yield from _random_words(target, len(places))
     else:
-        proposals = yield from _likely_words(target, places, contexts)
+        proposals = yield from _likely_words(target, places, contexts, sketch)
     edits = []
     for mask, words, (left, right) in zip(places, proposals, contexts, strict=True):
         old = original[mask.start : mask.end]
@@ -84,13 +87,17 @@ def fill_ins(
 
 
 def _likely_words(
-    target: Editor, places: Sequence[Mask], contexts: Sequence[tuple[str, str]]
+    target: Editor, places: Sequence[Mask], contexts: Sequence[tuple[str, str]], sketch: bool
 ) -> Steps[list[list[str]]]:
     settings = target.settings
     asked = [
         (target.as_read(left), target.as_read(right), settings.top_k) for left, right in contexts
     ]
-    predictions = yield from Fill(asked)
+    if sketch:
+        text = target.as_read(target.text.string)
+        predictions = yield from Sketch([(text, *mask) for mask in asked])
+    else:
+        predictions = yield from Fill(asked)
     likely = []
     for mask, words in zip(places, predictions, strict=True):
         k = settings.k(mask.kind)
@@ -106,11 +113,19 @@ def _random_words(target: Editor, mask_count: int) -> Steps[list[list[str]]]:
 
 
 def options(
-    target: Editor, places: Sequence[Mask], made: Sequence[Edit] = ()
+    target: Editor, places: Sequence[Mask], made: Sequence[Edit] = (), sketch: bool = False
 ) -> Steps[list[Option]]:
     """The same fill-ins as one list, each beside its mask."""
-    proposed = yield from fill_ins(target, places, made)
+    proposed = yield from fill_ins(target, places, made, sketch)
     return [(mask, edit) for mask, edits in zip(places, proposed, strict=True) for edit in edits]
+
+
+def only_sketched(target: Editor, sketched: Sequence[Option]) -> Steps[set[Edit]]:
+    """Those that the infiller does not propose when it fills their masks exactly."""
+    if target.settings.random_words:
+        return set()
+    proposed = yield from options(target, list(dict(sketched)))
+    return {edit for _, edit in set(sketched).difference(proposed)}
 
 
 def candidates(

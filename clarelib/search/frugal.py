@@ -2,7 +2,8 @@
 
 A surrogate learns from the victim's answers which candidates do harm. In each round, the search
 asks about those that it rates highest, and makes the best edit. The first round is long, and maps
-the text. At the end, the edits that the flip does not need are taken back.
+the text. At the end, the edits that the flip does not need are taken back. The candidates come
+from sketches, and a mask is filled exactly only before an edit is made there.
 """
 
 import math
@@ -10,13 +11,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clarelib.requests import Embed, Steps
+from clarelib.requests import Steps
 from clarelib.results import Stop
 from clarelib.search import clare
 from clarelib.search.actions import Option
+from clarelib.search.hunches import make_surrogate
 from clarelib.search.surrogate import Surrogate
 from clarelib.search.target import Outcome, Target
-from clarelib.text import KINDS, Edit
+from clarelib.text import Edit
 
 # A round's queries are a share of the candidates that pass the filter, which is what Algorithm 1
 # would ask, kept between a least and a most.
@@ -24,6 +26,8 @@ FIRST_SHARE, FIRST_LEAST, FIRST_MOST = 0.08, 16, 500
 LATER_SHARE, LATER_LEAST, LATER_MOST = 0.025, 4, 16
 # A search that runs out of places on less than this share starts again, with what it has learnt.
 RETRY_SHARE = 0.3
+# A single text needs only this share of all those queries, since it starts with hunches.
+WITH_HUNCHES = 0.5
 # The most of a query budget that the first round takes.
 BUDGET_SHARE = 0.5
 # How many candidates are asked about before the surrogate is consulted again.
@@ -35,7 +39,7 @@ MAX_REJECTED_ROUNDS = 3
 
 
 def search(target: Target) -> Outcome:
-    options = yield from clare.options(target, clare.masks(target))
+    options = yield from clare.options(target, clare.masks(target), sketch=True)
     if not options:
         return None
     surrogate = yield from make_surrogate(target, options)
@@ -48,29 +52,10 @@ def search(target: Target) -> Outcome:
             return (yield from target.shorten([*state.made, last_edit], spare=state.made[::-1]))
         made_one = yield from state.make_best_edit()
         rejected_rounds = 0 if made_one else rejected_rounds + 1
-        was_cheap = target.ledger.spent < RETRY_SHARE * state.expected_passing()
+        was_cheap = target.ledger.spent < RETRY_SHARE * state.effort * state.expected_passing()
         if state.made and not state.open.any() and was_cheap:
             state.start_again()
     return Stop.CAP if state.met_cap else None
-
-
-def make_surrogate(target: Target, options: Sequence[Option]) -> Steps[Surrogate]:
-    number_of: dict[str, int] = {}
-    word_numbers = [number_of.setdefault(edit.word, len(number_of)) for _, edit in options]
-    mask_numbers = [len(KINDS) * mask.position + KINDS.index(mask.kind) for mask, _ in options]
-    words = list(number_of)
-    other_words = sorted(
-        word for word in target.shared if word.isalnum() and not target.language.is_stop_word(word)
-    )
-    embedded = np.array((yield from Embed(words + other_words)), dtype=np.float32)
-    vectors = embedded[: len(words)]  # (words, size)
-    other_vectors = embedded[len(words) :]  # (the other text's words, size)
-
-    # A word may do much if it echoes the other text of a pair, or if it negates.
-    echoes = np.einsum("wd,ed->we", vectors, other_vectors)
-    salience = echoes.max(axis=1, initial=0) ** 2
-    salience[[target.language.is_negation(word) for word in words]] = 1
-    return Surrogate(mask_numbers, word_numbers, vectors, salience)
 
 
 class _Search:
@@ -82,9 +67,13 @@ class _Search:
         self.surrogate = surrogate
         self.masks = [mask for mask, _ in options]
         self.edits = [edit for _, edit in options]
+        # Each candidate's first and last position. They differ only for a Merge.
+        self.firsts = np.array([mask.position for mask in self.masks])
+        self.lasts = self.firsts + [mask.kind == "merge" for mask in self.masks]
         self.tie_break = np.array([target.rng.random() for _ in options])
         self.passes: dict[int, bool] = {}  # the filter's verdicts so far
         self.met_cap = False
+        self.effort = WITH_HUNCHES if surrogate.hunches.any() else 1.0
         self.start_again()
 
     def start_again(self) -> None:
@@ -103,9 +92,10 @@ class _Search:
         """How many queries this round may take."""
         passing = self.expected_passing()
         if not is_first:
-            return min(max(LATER_SHARE * passing, LATER_LEAST), LATER_MOST)
+            return max(self.effort * min(LATER_SHARE * passing, LATER_MOST), LATER_LEAST)
         budget = self.target.settings.query_budget or math.inf
-        return min(max(FIRST_SHARE * passing, FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * budget)
+        wanted = max(self.effort * min(FIRST_SHARE * passing, FIRST_MOST), FIRST_LEAST)
+        return min(wanted, BUDGET_SHARE * budget)
 
     def has_unasked(self) -> bool:
         return bool(self.open.sum() > self.open[list(self.asked)].sum())
@@ -122,7 +112,7 @@ class _Search:
             answers = yield from self.target.classify([*self.made, self.edits[n]] for n in batch)
             for number, answer in zip(batch, answers, strict=True):
                 self.asked[number] = self.target.goal.log_odds(answer)
-                if self.target.flips(answer):
+                if self.target.flips(answer) and (yield from self.is_true_fill_in(number)):
                     if (yield from self.target.succeeds([*self.made, self.edits[number]])):
                         return self.edits[number]
                     if self.target.settings.judges:
@@ -131,6 +121,13 @@ class _Search:
                         self.asked[number] = self.odds
                 self.surrogate.observe(number, drop=self.odds - self.asked[number])
         return None
+
+    def is_true_fill_in(self, number: int) -> Steps[bool]:
+        """Its mask is filled exactly, and those that were only sketched there are closed."""
+        numbers = np.flatnonzero(self.surrogate.masks == self.surrogate.masks[number]).tolist()
+        false = yield from clare.only_sketched(self.target, [self.options[n] for n in numbers])
+        self.open[[other for other in numbers if self.edits[other] in false]] = False
+        return self.edits[number] not in false
 
     def most_promising(self, optimism: float, size: int) -> list[int]:
         """The candidates that the surrogate rates highest, with no mask and no word twice."""
@@ -165,10 +162,11 @@ class _Search:
         ranked = sorted((odds, number) for number, odds in self.asked.items() if self.open[number])
         for odds, number in ranked[:BATCH]:
             self.open[number] = False
+            if not (yield from self.is_true_fill_in(number)):
+                continue
             if (yield from self.target.keeps_label([*self.made, self.edits[number]])):
-                claimed = self.masks[number].claims
                 self.made.append(self.edits[number])
-                self.open &= [not mask.claims & claimed for mask in self.masks]
+                self.open &= (self.lasts < self.firsts[number]) | (self.firsts > self.lasts[number])
                 self.odds = odds
                 self.asked = {}
                 return True

@@ -34,6 +34,13 @@ class Goal:
         """The lower, the nearer. Without a wanted class, it is the gold label's probability."""
         return self.sign * answer[self.watched]
 
+    def rival(self, answer: Probabilities) -> int:
+        """The class that should win: the wanted one, or else the likeliest but the gold."""
+        if self.wanted is not None:
+            return self.wanted
+        others = [label for label in range(len(answer)) if label != self.gold]
+        return max(others, key=answer.__getitem__)
+
     def log_odds(self, answer: Probabilities) -> float:
         """The same against the strongest rival. It does not flatten where the victim is sure."""
         rival = max(p for label, p in enumerate(answer) if label != self.watched)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 SHARED = 0.05  # of making any edit
 MASK = 0.3  # of its mask
 WORD = 0.5  # of its new word
+MEANING = 0.3  # of the direction in which that word's vector points
 MASK_AND_WORD = 0.4  # of that word at that mask
 NOISE = 0.05
 # Raising cosines to this power keeps unrelated words, at about 0.3, from informing each other.
@@ -31,8 +32,12 @@ class Surrogate:
         words: Sequence[int],
         vectors: NDArray[np.float32],
         salience: NDArray[np.float32],
+        hunches: NDArray[np.float32],
     ) -> None:
-        """`masks` and `words` number each candidate's. The other two describe each word."""
+        """`masks` and `words` number each candidate's. The next two describe each word.
+
+        `hunches` guess each candidate's drop before any answer, in units of a usual drop.
+        """
         self.masks = np.array(masks)  # (candidates,)
         self.words = np.array(words)  # (candidates,)
         self.vectors = vectors  # (words, size)
@@ -40,7 +45,10 @@ class Surrogate:
 
         # What is believed of each candidate's drop.
         self.mean = np.zeros(len(masks))
-        word_variance = (WORD + MASK_AND_WORD) * self.widths[self.words].astype(float) ** 2
+        self.hunches = hunches.astype(float)  # they fade as answers explain them
+        word_variance = (WORD + MEANING + MASK_AND_WORD) * self.widths[self.words].astype(
+            float
+        ) ** 2
         self.variance = SHARED + MASK + word_variance
 
         # Each answer adds a row of a Cholesky factor, so no matrix is ever inverted.
@@ -61,6 +69,7 @@ class Surrogate:
         factor = covariance / spread
         residual = (drop - self.mean[candidate]) / spread
         self.mean += factor * residual
+        self.hunches -= factor * self.hunches[candidate] / spread
         self.variance -= factor**2
         self.factors[self.seen] = factor
         self.seen += 1
@@ -69,12 +78,15 @@ class Surrogate:
     def _prior_covariance(self, candidate: int) -> NDArray[np.float64]:
         word = self.words[candidate]
         cosines = np.einsum("wd,d->w", self.vectors, self.vectors[word])  # (words,)
-        likeness = (cosines**WORD_SHARPNESS * self.widths * self.widths[word])[self.words]
+        widths = self.widths * self.widths[word]
+        likeness = (cosines**WORD_SHARPNESS * widths)[self.words]  # (candidates,)
+        anywhere = SHARED + WORD * likeness + MEANING * (cosines * widths)[self.words]
         same_mask = self.masks == self.masks[candidate]  # (candidates,)
-        return np.asarray(SHARED + WORD * likeness + same_mask * (MASK + MASK_AND_WORD * likeness))
+        return np.asarray(anywhere + same_mask * (MASK + MASK_AND_WORD * likeness))
 
     def upper_bound(self, optimism: float) -> NDArray[np.float64]:
         """Each candidate's expected drop, plus `optimism` standard deviations."""
         # The size of the drops differs a thousandfold between rows, so the residuals set the scale.
         scale = np.sqrt(self.surprise / self.seen) if self.surprise else 1.0
-        return np.asarray(self.mean + optimism * scale * np.sqrt(self.variance.clip(0)))
+        hoped = self.hunches + optimism * np.sqrt(self.variance.clip(0))
+        return np.asarray(self.mean + scale * hoped)

@@ -49,18 +49,16 @@ settings: {}
 random_words: 200
 sweep: [0.3, 0.5, 0.7, 0.8, 0.9]  # 0.5 is TextFooler's own
 
-# A case has a dataset. It may have words: [least, most]; peers: false, to time only clare; and any other key above.
+# A case has a dataset. It may have words: [least, most]; attacks, if not all are to be timed; linear: true, for a
+# victim that counts words; and any other key above.
 speed_cases:
-  SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}
-  AG News, DistilBERT:
-    dataset: ag_news
-    words: [40, 60]
-    trained_victims: {}
-    n_train: 480
-    n_validation: 50
-    victim: {base: distilbert/distilbert-base-uncased, epochs: 1, learning_rate: 1.0e-3, batch_size: 8, lora_rank: 8}
+  Short SST-2, DistilBERT: {dataset: sst2, words: [5, 25], n_speed: 4}
+  SST-2, DistilBERT: {dataset: sst2, n_speed: 20, attacks: [drafted]}
+  AG News, MiniLM: {dataset: ag_news, n_speed: 20, attacks: [drafted]}
+  MNLI, MiniLM2: {dataset: mnli, n_speed: 20, attacks: [drafted]}
   AG News, BERT-base:
     dataset: ag_news
-    words: [40, 60]
-    peers: false
-    trained_victims: {ag_news: {model: data/victims/ag_news-bert-base}}
+    n_speed: 20
+    attacks: [drafted]
+    trained_victims: {ag_news: {model: data/victims/bert-base/ag_news}}
+  AG News, TF-IDF: {dataset: ag_news, n_speed: 20, attacks: [clare-frugal], linear: true}

@@ -11,8 +11,8 @@ from typing import Any
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from clarelib import ClareError, augment
-from clarelib.files.identity import make_identity
+from clarelib import Attacker, ClareError, augment
+from clarelib.files.identity import make_identity, newest_revision
 from clarelib.files.rows import Row, match_labels
 from clarelib.language import ENGLISH
 from clarelib.models.hardware import describe
@@ -25,6 +25,7 @@ from clarelib.text import lexical_count
 
 from . import datasets
 from .folders import home
+from .hardening import fit_linear
 from .lab import Lab
 from .plans import Plan, VictimPlan, victim_title
 from .profiles import Profile, changed
@@ -41,15 +42,33 @@ def _words(row: Row) -> int:
 
 class Case:
     def __init__(
-        self, study: Study, dataset: str, words: Sequence[int] = (1, 100), **changes: object
+        self,
+        study: Study,
+        dataset: str,
+        words: Sequence[int] = (1, 100),
+        linear: bool = False,
+        **changes: object,
     ) -> None:
-        """`words` are the least and the most in a row. `changes` are to the profile."""
+        """`words` are the least and the most in a row. `changes` are to the profile.
+
+        A `linear` victim counts words, and costs next to nothing, so only our own work is timed.
+        """
         profile = Profile(**changed(study.profile.model_dump(), changes))
         self.lab = Lab(profile, study.work)
         self.plan = Plan(dataset, settings={"draft": False})
         victim = VictimPlan(dataset)
-        attacker = self.lab.attacker(victim)
-        self.model = self.lab.model(victim)
+        self.options = self.lab.attacker_options(victim)
+        self.model: Any
+        if linear:
+            training_rows, _ = self.lab.training_rows(victim)
+            self.model = fit_linear(training_rows)
+            self.title = "TF-IDF"
+            self.options["class_names"] = None
+            attacker = Attacker(self.model, **self.options)
+        else:
+            self.model = self.lab.model(victim)
+            self.title = victim_title(self.lab.training(victim)["recipe"])
+            attacker = self.lab.attacker(victim)
 
         sample = datasets.sample(study.data(dataset), None, profile.seed)
         golds = match_labels(list(sample.label), attacker.classes, [dataset] * len(sample))
@@ -60,8 +79,9 @@ class Case:
         self.many_rows = [row for row in rows if least <= _words(row) <= most][: 10 * count]
 
         # A row that the victim gets wrong is skipped, and so would time nothing.
-        answers = attacker.predict([row.victim_input for row in self.many_rows])
-        both = zip(self.many_rows, answers, strict=True)
+        tried = self.many_rows[: 3 * count]
+        answers = attacker.predict([row.victim_input for row in tried])
+        both = zip(tried, answers, strict=True)
         right = [row for row, answer in both if predicted(answer) == row.label]
         self.rows = (right or self.many_rows)[:count]
 
@@ -70,7 +90,8 @@ class Case:
             attacker.fingerprint,
             self.rows,
             make_identity("clare", make_settings(**self.lab.options(self.plan)), {}),
-            self.lab.attacker_options(victim),
+            self.options,
+            newest_revision({"method": "clare", "draft": True}),
             describe(self.lab.device()),
         ]
 
@@ -101,11 +122,9 @@ class Case:
         changes: Json,
     ) -> Json:
         settings = make_settings(**self.lab.options(self.plan) | changes)
-        options = self.lab.attacker_options(self.plan.victim)
-        options["precision"] = precision or options["precision"]
-        title = victim_title(self.lab.training(self.plan.victim)["recipe"])
+        options = self.options | {"precision": precision or self.options["precision"]}
         timing = stopwatch(self.model, rows, method, settings, **options)
-        return timing | {"victim": title, "words": fmean(map(_words, rows))}
+        return timing | {"victim": self.title, "words": fmean(map(_words, rows))}
 
     def time_default(self) -> Json:
         """The default search and the exact `clare`, one right after the other."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from clarelib import ClareError, Result, Results
@@ -69,11 +70,11 @@ class Run:
     def head(self, size: int) -> "Run":
         return self if size >= len(self.rows) else Run(self.manifest, self.rows[:size])
 
-    def capped(self, max_edits: int) -> pd.DataFrame:
-        """The scores if each success of more edits had failed, as it would under that cap."""
-        within = self.scores.Edits <= max_edits
-        rates = {name: self.scores[name].where(within, 0.0) for name in ("A-rate", "Valid A-rate")}
-        return self.scores.drop(columns="Queries").where(within, axis=0).assign(**rates)
+    def broken_within(self, percent: float) -> pd.Series:
+        """100 for each row broken by changing at most this share of its words, rounded up."""
+        rows = pd.DataFrame(self.rows).set_index("index").loc[self.scores.index]
+        allowed = np.ceil(rows.words.astype(float) * percent / 100)
+        return self.scores["A-rate"].where(rows.modified <= allowed, 0.0)
 
     @property
     def edits(self) -> pd.DataFrame:

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from clarelib.quality.intervals import Interval, estimate, point_estimates
-from clarelib.quality.scores import PAPER_METRICS
 
 from . import datasets, tables
 from .exports import Runs
@@ -101,23 +100,22 @@ def _points(axes: Axes, runs: Runs, dataset: str, metric: str) -> Runs:
     return drawn
 
 
-def edit_cap(runs: Runs, methods: Sequence[str]) -> Drawn:
-    """Each metric against the paper's T."""
+def equal_budgets(runs: Runs, methods: Sequence[str]) -> Drawn:
+    """The share of the rows broken, against the share of a row's words that may be changed."""
     names = _datasets_with(runs, methods)
     if not names:
         return None, ""
-    caps = range(1, 16)
-    figure, panels = _grid(len(names), 5, (13, 1.2 + 2.1 * len(names)), sharex="all")
-    for line, name in zip(panels, names, strict=True):
+    percents = range(1, 51)
+    figure, [panels] = _grid(1, len(names), (4 + 1.75 * len(names), 3.6), sharey="all")
+    for axes, name in zip(panels, names, strict=True):
         for method in methods:
             if run := runs[name, method]:
-                means = pd.DataFrame([point_estimates(run.capped(cap)) for cap in caps], caps)
-                for axes, metric in zip(line, PAPER_METRICS, strict=True):
-                    axes.plot(means[metric], color=COLOURS[method])
-                    axes.set(title=f"{datasets.title(name)}: {metric}", xticks=[1, 5, 10, 15])
-        line[0].set_ylim(0, 103)
-    for axes in panels[-1]:
-        axes.set_xlabel("$T$, the most edits allowed")
+                rates = [run.broken_within(percent).mean() for percent in percents]
+                axes.plot(percents, rates, color=COLOURS[method])
+        axes.axvline(tables.CAP, color="grey", linestyle=":")
+        axes.set(title=datasets.title(name), xlim=(0, 50), ylim=(0, 100))
+    panels[0].set_ylabel("rows broken (%)")
+    figure.supxlabel("the most of a row's words that may be changed (%)", fontsize="medium")
     return _finish(figure, methods, {key: run for key, run in runs.items() if key[0] in names})
 
 

@@ -13,10 +13,12 @@ from typing import Any
 import pandas as pd
 import psutil
 import torch
+from transformers import PreTrainedModel
 
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.files.rows import Row
+from clarelib.models import packed
 from clarelib.models.hardware import describe
 from clarelib.models.infiller import Infiller
 from clarelib.models.runner import TOKEN_BUDGETS, Runner
@@ -26,6 +28,7 @@ from clarelib.search.editor import Editor
 from clarelib.settings import Settings, make_settings
 
 from . import tables
+from .fast_paths import matrix_rate
 from .random_models import random_models, random_texts
 
 GPU_SAMPLES_A_SECOND = 5
@@ -61,9 +64,27 @@ def time_engine(
         ],
         "stages": dict(runner.seconds),
         "tokens": dict(runner.tokens),
+        "operations": _operations(engine),
+        "matrix_rate": matrix_rate(runner),
         **{name: identity.get(name) for name in ("precision", "encoder", "top_k")},
         "hardware": describe(runner.device),
     }
+
+
+def _operations(engine: Engine) -> float:
+    """Those in the models' layers, for the tokens that have been counted."""
+    models = {role: getattr(engine.classifier, "model", None) for role in ("victim", "drafts")}
+    for role in {"infiller", "encoder"} & engine.runner.tokens.keys():
+        models[role] = getattr(engine.helpers.of(role), "model", None)
+    operations = 0.0
+    for role, model in models.items():
+        if isinstance(model, PreTrainedModel) and packed.fits(model, engine.runner):
+            layers = packed.layer_parts(model)
+            weights = [part.weight.numel() for layer in layers for part in layer]
+            if role != "encoder":  # of the last layer, most tokens need only a key and a value
+                weights[-len(layers[-1]) :] = [2 * layers[-1].key.weight.numel()]
+            operations += 2 * sum(weights) * engine.runner.tokens[role]
+    return operations
 
 
 def time_in_new_process(*arguments: Any, **options: Any) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from clarelib.files.identity import newest_revision
 from clarelib.quality.intervals import estimate
 from clarelib.quality.scores import PAPER_METRICS
 from clarelib.results import Json
@@ -15,6 +16,8 @@ from .exports import Run, Runs, broken_by_all, on_same_rows
 DIGITS = {"PPL": 0, "GErr": 2, "Sim": 3, "Cosine": 3, "Queries": 0, "Edits": 2}  # else 1
 WITHOUT_INTERVAL = ("Cosine", "Queries")
 NOT_RUN = "not run"
+CAP = 10  # percent of a row's words
+CAPPED_RATE = f"A-rate at {CAP}%"
 
 
 def short(name: str) -> str:
@@ -33,6 +36,8 @@ def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
     if metric == "Queries" and run.drafted:
         return "not counted"
     scores = run.scores if rows is None else run.scores.loc[list(rows)]
+    if metric == CAPPED_RATE:
+        return estimate(run.broken_within(CAP).loc[scores.index]).text()
     if metric == "Broken":
         return str(scores.Edits.count())
     text = estimate(scores[metric]).text(DIGITS.get(metric, 1))
@@ -82,6 +87,11 @@ def _precisions(runs: Runs) -> list[str]:
     return [f"{name} ({_distinct(titles)})" for name, titles in titles_of.items()]
 
 
+def _of_earlier_revision(runs: Iterable[Run]) -> list[str]:
+    identities = [run.manifest["identity"] for run in runs]
+    return [one["method"] for one in identities if one.get("revision", 1) < newest_revision(one)]
+
+
 def _distinct(values: Iterable[object]) -> str:
     return ", ".join(map(str, dict.fromkeys(values)))
 
@@ -109,6 +119,7 @@ def provenance(
         "Synonyms": names("identity", "synonyms"),
         "Words tried at a mask": names("identity", "top_k"),
         "Drafted": [run.manifest["identity"]["method"] for run in found if run.drafted],
+        "Run with an earlier, slower revision": _of_earlier_revision(found),
         "Precision": _precisions(runs)
         if isinstance(runs, dict)
         else names("identity", "precision"),

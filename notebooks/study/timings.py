@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from clarelib.errors import check_names
 from clarelib.results import Json
 
 from . import tables
@@ -13,8 +14,6 @@ from .study import Study
 
 if TYPE_CHECKING:
     from .benchmark import Case
-
-ROWS_WITH_EDITS_SHOWN = 5
 
 Timing = Json | None  # None if it has not been run
 
@@ -35,11 +34,25 @@ class Timings:
         case = self._case(name)
         return self._measured(path, lambda: measure(case), case.key)
 
+    def attacks_of(self, name: str, known: Iterable[str]) -> list[str]:
+        """Those that the case names, or else all that are known."""
+        attacks = list(self.cases[name].get("attacks", known))
+        check_names(attacks, list(known), "attack in speed_cases")
+        return attacks
+
+    def fast_paths(self) -> Timing:
+        if self.study.replay or self.study.profile.only:
+            return self._measured("speed/fast-paths")
+        from .fast_paths import time_fast_paths
+
+        key = (self.study.profile.sim_encoder, self.study.profile.precision)
+        return self._measured("speed/fast-paths", lambda: time_fast_paths(*key), key)
+
     def _case(self, name: str) -> "Case":
         from .benchmark import Case
 
         if name not in self._prepared:
-            keys = {key: value for key, value in self.cases[name].items() if key != "peers"}
+            keys = {key: value for key, value in self.cases[name].items() if key != "attacks"}
             self._prepared[name] = Case(self.study, **keys)
         return self._prepared[name]
 
@@ -78,28 +91,36 @@ def note(timings: Iterable[Timing]) -> str:
 def cost_table(timings: dict[tuple[str, str], Timing]) -> pd.DataFrame:
     lines = []
     for (name, attack), timing in timings.items():
-        drafted = timings[name, "drafted"]
-        cells = _cost(timing, drafted) if timing and drafted else {"Broken": tables.NOT_RUN}
+        cells = _cost(timing) if timing else {"Broken": tables.NOT_RUN}
         lines.append({"Case": name, "Attack": attack, **cells})
     return pd.DataFrame(lines, dtype=object).fillna("")
 
 
-def _cost(timing: Json, drafted: Json) -> Json:
+def _cost(timing: Json) -> Json:
     statuses = [row["status"] for row in timing["rows"]]
-    broken = f"{statuses.count('success')} of {len(statuses)}"
-    over = ""
-    if "stopped" in statuses:  # then its time is only a lower bound
-        broken += f", {statuses.count('stopped')} stopped"
-        over = "over "
-    first_rows = timing["rows"][:ROWS_WITH_EDITS_SHOWN]
-    return {
-        "Broken": broken,
-        "Edits": ", ".join(str(row["edits"] or "-") for row in first_rows if "edits" in row),
-        "Words": round(drafted["words"]),
+    cells = {
+        "Broken": f"{statuses.count('success')} of {len(statuses)}",
         "Precision": timing["precision"],
-        "s a row": f"{over}{timing['seconds'] / len(statuses):.1f}",
-        "Times drafted": f"{over}{timing['seconds'] / drafted['seconds']:.1f}",
+        "s a row": f"{timing['seconds'] / len(statuses):.1f}",
     }
+    if "stopped" in statuses:  # then its time is only a lower bound
+        cells["Broken"] += f", {statuses.count('stopped')} stopped"
+        cells["s a row"] = f"over {cells['s a row']}"
+    if "matrix_rate" in timing:
+        rate = timing["operations"] / timing["seconds"]
+        cells["Matrix rate reached (%)"] = round(100 * rate / timing["matrix_rate"])
+    return cells
+
+
+def fast_paths_table(timing: Timing) -> tuple[pd.DataFrame, str]:
+    if not timing:
+        return pd.DataFrame([{"Fast path": tables.NOT_RUN}]), "Not run."
+    lines = [
+        {"Fast path": name, "Times as fast": f"{plain / ours:.1f}"}
+        for name, (plain, ours) in timing["pairs"].items()
+    ]
+    models = f"Encoder and tokenizer: {tables.short(timing['encoder'])}."
+    return pd.DataFrame(lines), f"On model-written texts. {models} Hardware: {timing['hardware']}."
 
 
 def memory_table(peaks: dict[str, Timing]) -> pd.DataFrame:

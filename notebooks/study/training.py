@@ -227,9 +227,12 @@ class Training:
             "seconds": self.seconds,
         }
 
+    def _reduced_precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.reduced_type, enabled=self.is_reduced)
+
     def _step(self, batch: list[int]) -> None:
         self.model.train()
-        with torch.autocast(self.device.type, self.reduced_type, enabled=self.is_reduced):
+        with self._reduced_precision():
             logits = self.model([self.texts[row] for row in batch])  # (rows, classes)
             loss = nn.functional.cross_entropy(logits, self.gold[batch])
         torch.autograd.backward(self.scaler.scale(loss))
@@ -242,7 +245,8 @@ class Training:
         self.steps_done += 1
 
     def _end_epoch(self, validation: pd.DataFrame) -> None:
-        accuracy = _accuracy(self.model, validation, self.labels)
+        with self._reduced_precision():
+            accuracy = _accuracy(self.model, validation, self.labels)
         if accuracy > max(self.accuracies, default=-1):
             self.best_weights = self._trained_weights()
         self.accuracies.append(accuracy)

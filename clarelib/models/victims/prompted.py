@@ -6,20 +6,18 @@ from collections.abc import Sequence
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest, tensors_digest
 from clarelib.models.loading import load_model, load_tokenizer, token_limit
 from clarelib.models.options import as_plain_text, continuation_of, decoder_of, log_likelihoods
-from clarelib.models.runner import Runner
+from clarelib.models.runner import Batch, Runner, Tokens, spell
 from clarelib.models.victims.answers import Scale
 from clarelib.models.victims.function import FunctionClassifier
 from clarelib.prompts import Prompted
 from clarelib.requests import VictimInput
 
-PROMPTS_AT_ONCE = 16
 ROOM_FOR_ANSWER = 8  # tokens
 _PLACEHOLDER = "PROMPT_GOES_HERE"
 
@@ -51,16 +49,14 @@ class LocalModel(FunctionClassifier):
             fingerprint=digest([weights, prompted.prompt, list(prompted.classes)]),
         )
         self.prompted = prompted
-        self.device = runner.device
-        self.model = model.eval().to(self.device)
+        self.runner = runner
+        self.model = model.eval().to(runner.device)
         self.limit = token_limit(model, self.tokenizer) - ROOM_FOR_ANSWER
         self.opening, self.closing = self._frame()
         self.spellings_of = [self._spellings(name) for name in prompted.classes]
 
-    def _ids(self, text: str, is_plain: bool = True) -> list[int]:
-        """In a plain text, a special token is read as its characters."""
-        encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=is_plain)
-        return list(encoded.input_ids)
+    def _ids(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False).input_ids)
 
     def _frame(self) -> tuple[list[int], list[int]]:
         """The tokens that go before and after a prompt."""
@@ -72,7 +68,7 @@ class LocalModel(FunctionClassifier):
                 enable_thinking=False,  # so that the answer comes first
             )
             before, _, after = chat.partition(_PLACEHOLDER)
-            return self._ids(before, is_plain=False), self._ids(after, is_plain=False)
+            return self._ids(before), self._ids(after)
         framed = self.tokenizer("a").input_ids
         bare = self._ids("a")
         start = framed.index(bare[0])
@@ -97,17 +93,15 @@ class LocalModel(FunctionClassifier):
 
     def _logits(self, texts: Sequence[VictimInput]) -> Tensor:
         """(texts, classes)"""
-        starts = range(0, len(texts), PROMPTS_AT_ONCE)
-        parts = [self._logits_of_batch(texts[at : at + PROMPTS_AT_ONCE]) for at in starts]
-        return torch.cat(parts).cpu()
+        rows = [Tokens(spell(self._prompt_ids(text))) for text in texts]
+        # The model gives logits for its whole vocabulary, which take much memory.
+        return self.runner.run("victim", self._logits_of_batch, rows, weight=2).cpu()
 
-    def _logits_of_batch(self, texts: Sequence[VictimInput]) -> Tensor:
+    def _logits_of_batch(self, batch: Batch) -> Tensor:
         has_decoder = self.model.config.is_encoder_decoder
-        side = "right" if has_decoder else "left"
-        rows = [torch.tensor(self._prompt_ids(text)) for text in texts]
-        ids = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side=side)
-        ids = ids.to(self.device)  # (texts, tokens)
-        inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
+        # Any other model writes on from the last token, so no padding may follow that.
+        pad = batch.pad if has_decoder else batch.pad_in_front
+        inputs = {"input_ids": pad(batch.ids), "attention_mask": pad(torch.ones_like(batch.ids))}
         next_token = (decoder_of if has_decoder else continuation_of)(self.model, inputs)
 
         every_spelling = [ids for spellings in self.spellings_of for ids in spellings]

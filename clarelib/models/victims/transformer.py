@@ -4,6 +4,7 @@ import copy
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import starmap
 
 import torch
 from torch import Tensor, nn
@@ -23,12 +24,11 @@ from clarelib.models.victims.classifier import (
     SAME,
     AnswerPath,
     Classifier,
-    DraftQuestion,
     Paths,
 )
 from clarelib.models.victims.drafts import Drafter
 from clarelib.models.victims.inspecting import check_classifier, output_names, special_strings
-from clarelib.requests import Answers, Probabilities, VictimInput, texts_of
+from clarelib.requests import Answers, Drafted, Probabilities, VictimInput, texts_of
 
 
 class TransformerClassifier(Classifier):
@@ -191,13 +191,11 @@ class TransformerClassifier(Classifier):
             groups[len(row.ids), special_tokens].append(row)
         return list(groups.values())
 
-    def _draft(
-        self, drafter: Drafter, questions: Sequence[DraftQuestion]
-    ) -> Answers[Sequence[float]]:
+    def _draft(self, drafter: Drafter, questions: Sequence[Drafted]) -> Answers[Sequence[float]]:
         waits = []
-        for text, watched, edited in questions:
+        for text, watched, edited, sought in starmap(Drafted, questions):
             [tokens] = self.tokenize([text])
-            drafts = drafter.drafts(tokens, watched, self.tokenize_whole(edited))
+            drafts = drafter.drafts(tokens, watched, self.tokenize_whole(edited), sought)
             waits.append(self.runner.fetch_list("drafts", drafts))
         return lambda: [wait() for wait in waits]
 
