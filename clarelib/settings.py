@@ -90,6 +90,8 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     protect: Annotated[tuple[Phrase, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
     # Words that are never written.
     banned: Annotated[tuple[Word, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
+    # Whether a swear word or a slur may be written. With careful_words, none ever is.
+    add_obscenities: bool = True
     # Names and numbers stay, and a new word must suit the grammar of its place.
     careful_words: bool = False
     # If not 0, a word is replaced only by one of this many that the infiller finds to say the same.

@@ -378,3 +378,11 @@ def test_the_scale_is_explicit():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ClareError, match=next(iter(setting))):
         make_settings(**setting)
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_an_obscenity_is_a_candidate_only_if_the_settings_allow_it(allowed):
+    engine = stubs.engine(models=Models(["damn", "quite"]))
+    target = engine.target(Row(0, TEXTS[0]), make_settings("paper", add_obscenities=allowed))
+    words = {edit.word for _, edit in engine.run(clare.options(target, clare.masks(target)))}
+    assert words == ({"damn", "quite"} if allowed else {"quite"})

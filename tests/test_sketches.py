@@ -2,13 +2,17 @@
 
 import pytest
 import stubs
+import torch
 from stubs import ONLY_SKETCHED, TEXTS
+from tiny import tiny
 
 from clarelib.files.rows import Row
-from clarelib.models import infiller as infilling
 from clarelib.models.helpers import shared_runner
 from clarelib.models.infiller import Infiller
-from clarelib.search import clare
+from clarelib.models.packed import PackedEncoder
+from clarelib.models.runner import Tokens, spell
+from clarelib.models.sketches import Patch, states_at_masks
+from clarelib.search import clare, drafts, frugal
 from clarelib.search.editor import Editor
 from clarelib.settings import make_settings
 
@@ -23,12 +27,17 @@ def sketched_and_filled(infiller, text, top_k):
 
 
 @pytest.mark.slow
-def test_a_patch_as_wide_as_the_text_is_the_exact_fill(monkeypatch):
-    monkeypatch.setattr(infilling, "PATCH_TOKENS", 100)
-    infiller = Infiller("distilbert/distilroberta-base", FP32)
-    for sketched, filled in sketched_and_filled(infiller, "We liked the quiet garden.", 20):
-        # Only the start and end tokens do not see the mask.
-        assert len(dict(sketched).keys() & dict(filled).keys()) >= 0.8 * len(filled)
+def test_patches_that_stand_for_the_whole_text_or_change_nothing_are_exact():
+    model, tokenizer = tiny("roberta")
+    encoder = PackedEncoder(model, FP32, focus_only=True)
+    text, *others = (spell(tokenizer(one).input_ids) for one in TEXTS)
+    whole = [Patch(0, len(text), other, 2) for other in others]
+    unchanged = [Patch(at, at + 3, text[at : at + 3], 1) for at in range(len(text) - 3)]
+    plain = [Tokens(other, focus=2) for other in others]
+    plain += [Tokens(text, focus=patch.start + 1) for patch in unchanged]
+    with torch.inference_mode():
+        found = states_at_masks(encoder, text, whole + unchanged)
+    assert torch.allclose(found, FP32.run("plain", encoder, plain), atol=1e-4)
 
 
 @pytest.mark.slow
@@ -54,7 +63,10 @@ def test_a_text_longer_than_the_infiller_reads_is_sketched_at_both_ends():
 
 
 @pytest.mark.parametrize("method", ["clare", "clare-frugal"])
-def test_a_word_that_only_the_sketch_proposes_is_never_written(method):
+def test_a_word_that_only_the_sketch_proposes_is_never_written(method, monkeypatch):
+    for search in (drafts, frugal):
+        monkeypatch.setattr(search, "SKETCHED_FROM", 0)
+
     def victim(texts):
         answers = stubs.victim(texts)
         return [

@@ -15,6 +15,7 @@ LATER_DEFAULTS: Json = {
     "target_label": None,
     "protect": [],
     "banned": [],
+    "add_obscenities": True,
     "careful_words": False,
     "max_loss_rise": None,
     "max_task_doubt": None,

@@ -3,7 +3,7 @@
 Algorithm 1 asks the victim about thousands of candidates, and uses a handful of the answers. A
 draft is a cheap estimate of an answer. Here the candidates wait in the order of their drafts, and
 the victim is asked only about those that may be next. So every edit still rests on a true answer.
-`clare`'s candidates come from sketches, and only the masks that a success uses are filled exactly.
+A long text's candidates come from sketches, and only a success's masks are filled exactly.
 """
 
 from collections import Counter
@@ -16,19 +16,22 @@ from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
 # How many candidates are asked about before the first action, the second, and so on.
-ASKED = (32, 8, 6, 6, 4, 4, 3, 3, 3, 3, 2)
+ASKED = (32, 12, 8, 8, 6, 6, 4, 4, 4, 3)
 # So many are asked about first. If one of them flips the label alone, no other could do better.
 ASKED_FIRST = 6
 # At most this many of one mask in a round, since drafts misjudge a mask's candidates together.
-ASKED_A_MASK = 3
+ASKED_A_MASK = 4
 # How many are asked about when clare-released fills a mask again.
 ASKED_AGAIN = 8
+# A text of fewer words is filled exactly. Sketches save little there, and each word may count.
+SKETCHED_FROM = 26
 # How many more go to the filter after each round in which it has turned some away.
 SPARE = 8
 
 
 def search(target: Target) -> Outcome:
-    shortlist = yield from Shortlist.draft(target, clare.masks(target), sketch=True)
+    is_long = len(target.text) >= SKETCHED_FROM
+    shortlist = yield from Shortlist.draft(target, clare.masks(target), sketch=is_long)
     agenda = DraftedAgenda(target, shortlist)
     while True:
         outcome = yield from clare.apply_best_first(target, agenda)

@@ -34,12 +34,15 @@ BUDGET_SHARE = 0.5
 BATCH = 8
 # How many standard deviations a candidate gains for being unexplored.
 OPTIMISM = 1.5
+# A text of fewer words is filled exactly, since a sketch would run most of it anyway.
+SKETCHED_FROM = 12
 # The search ends after this many rounds in a row in which no edit could be made.
 MAX_REJECTED_ROUNDS = 3
 
 
 def search(target: Target) -> Outcome:
-    options = yield from clare.options(target, clare.masks(target), sketch=True)
+    is_long = len(target.text) >= SKETCHED_FROM
+    options = yield from clare.options(target, clare.masks(target), sketch=is_long)
     if not options:
         return None
     surrogate = yield from make_surrogate(target, options)

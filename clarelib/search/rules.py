@@ -181,6 +181,8 @@ class Rules:
         words = [word for word in words if word.lower() not in barred]
         if not self.settings.add_negations:
             words = [word for word in words if not self.language.is_negation(word)]
+        if self.settings.careful_words or not self.settings.add_obscenities:
+            words = [word for word in words if not self.language.is_obscene(word)]
         if self.settings.careful_words:
             words = self._careful(words, left, old, right)
         return words
@@ -197,7 +199,6 @@ class Rules:
             for word in words
             if word.lower() not in used
             and word.lower()[:STEM] not in stems
-            and not self.language.is_obscene(word)
             and self.language.may_stand(word, word_before, old, word_after)
         ]
         if self.ignores_case:
