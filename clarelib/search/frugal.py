@@ -26,8 +26,8 @@ FIRST_SHARE, FIRST_LEAST, FIRST_MOST = 0.08, 16, 500
 LATER_SHARE, LATER_LEAST, LATER_MOST = 0.025, 4, 16
 # A search that runs out of places on less than this share starts again, with what it has learnt.
 RETRY_SHARE = 0.3
-# A single text needs only this share of all those queries, since it starts with hunches.
-WITH_HUNCHES = 0.5
+# Hunches spare this share of all those queries, in a row with many candidates to choose among.
+SPARED_BY_HUNCHES, MANY = 0.5, 500
 # The most of a query budget that the first round takes.
 BUDGET_SHARE = 0.5
 # How many candidates are asked about before the surrogate is consulted again.
@@ -76,7 +76,8 @@ class _Search:
         self.tie_break = np.array([target.rng.random() for _ in options])
         self.passes: dict[int, bool] = {}  # the filter's verdicts so far
         self.met_cap = False
-        self.effort = WITH_HUNCHES if surrogate.hunches.any() else 1.0
+        is_guided = surrogate.hunches.any() and len(options) >= MANY
+        self.effort = 1 - SPARED_BY_HUNCHES if is_guided else 1.0
         self.start_again()
 
     def start_again(self) -> None:
