@@ -142,6 +142,7 @@ def test_a_form_saves_nothing_on_enter_shows_what_is_missing_and_shares_answers_
     page.press("#judge", "Enter")
     second = page.context.new_page()
     second.goto(address)
+    page.bring_to_front()  # a tab in the background is drawn, and so clicked, very slowly
     for number, section in enumerate(page.locator("section").all()):
         for question in section.locator("fieldset").all() if number != 1 else []:
             question.get_by_label("neutral").check()
