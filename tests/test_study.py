@@ -15,9 +15,11 @@ from clare_study.folders import home
 from clare_study.presentation import Figures
 from clare_study.profiles import load_profile
 from clarelib import ClareError, Edit, Result, Stop
+from clarelib.files.identity import differences, is_outdated, make_identity
 from clarelib.quality import grammar
 from clarelib.quality.metrics import without_text
 from clarelib.search import clare
+from clarelib.settings import make_settings
 from clarelib.text import detokenise
 
 # The hub's own column names and label order, written out apart from the code under test.
@@ -187,6 +189,20 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
         run.manifest["identity"] |= revision
         run.write(study.exported / "demo_topics/textfooler.jsonl")
         assert all(study.run([Plan("demo_topics", "textfooler")]).values()) == shown
+
+
+@pytest.mark.parametrize(
+    "identity", [{"method": "clare-frugal"}, {"method": "clare", "draft": True}]
+)
+def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed(identity):
+    settings = make_settings("paper", draft=identity.get("draft", False))
+    newest = make_identity(identity["method"], settings, {"precision": "fp32"})
+    earlier = {key: value for key, value in newest.items() if key != "revision"}
+    assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
+
+    rest = {"metrics": {}, "grammar_failure": None}
+    notes = [tables.provenance([Run({"identity": one} | rest, [])]) for one in (earlier, newest)]
+    assert ["earlier, slower revision" in note for note in notes] == [True, False]
 
 
 def test_an_export_has_tags_and_no_text_and_gets_its_text_back():

@@ -81,7 +81,7 @@ def _attend_in_groups(
 ) -> Tensor:
     """No patch sees another, so a few at a time are set against the text and themselves."""
     text = slice(0, borders[0])
-    attended = [scaled_dot_product_attention(*(part[:, :, text] for part in (query, key, value)))]
+    attended = [scaled_dot_product_attention(query[:, :, text], key[:, :, text], value[:, :, text])]
     for start, end in pairwise(borders):
         own = slice(start, end)
         keys = torch.cat([key[:, :, text], key[:, :, own]], dim=2)

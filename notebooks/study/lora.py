@@ -37,7 +37,7 @@ def multiply_fast(model: nn.Module, dtype: torch.dtype) -> None:
         if isinstance(layer, AdaptedLinear):
             frozen = _FrozenWeights(layer.base_layer, dtype)
             down, up = layer.lora_A["default"], layer.lora_B["default"]
-            layer.forward = partial(_adapted_product, frozen, down, up)  # type: ignore[method-assign]
+            layer.forward = partial(_adapted_product, frozen, down, up)
 
 
 class _FrozenWeights:
@@ -56,7 +56,7 @@ def _adapted_product(
 ) -> Tensor:
     tokens = inputs.flatten(0, -2).to(frozen.dtype)  # (tokens, inputs)
     weights = (down.weight.to(frozen.dtype), up.weight.to(frozen.dtype))
-    outputs: Tensor = _AdaptedProduct.apply(tokens, *weights, frozen)  # type: ignore[no-untyped-call]
+    outputs: Tensor = _AdaptedProduct.apply(tokens, *weights, frozen)
     return outputs.unflatten(0, inputs.shape[:-1])
 
 

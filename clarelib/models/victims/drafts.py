@@ -221,9 +221,8 @@ class Drafter:
         hidden = self._embed_new_tokens(splices, starts, segments)  # (splices, new, width)
         running = torch.arange(len(splices), device=self.runner.device)
         harm = torch.zeros_like(drafts)
-        for depth, (layer, attention) in enumerate(
-            zip(self.encoder.layers, layers, strict=True), 1
-        ):
+        both = zip(self.encoder.layers, layers, strict=True)
+        for depth, (layer, attention) in enumerate(both, 1):
             self.runner.tokens["drafts"] += hidden.shape[0] * hidden.shape[1] // len(layers)
             projected = layer.project(hidden.flatten(0, 1)).unflatten(0, hidden.shape[:2])
             key, value = self._key_and_value(projected)
