@@ -7,7 +7,7 @@ one answer for each text. In between, the scheduler joins the requests of many r
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -82,18 +82,8 @@ class Confirm(Request[VictimInput, Probabilities]):
     is_query = True
 
 
-class Drafted(NamedTuple):
-    """Edited texts, of which to estimate how far each moves a class's log-odds from the `text`."""
-
-    text: VictimInput
-    watched: int  # the class
-    edited: tuple[VictimInput, ...]
-    # -1 or 1 if only those matter that move it far down, or far up. The rest are then left rough.
-    sought: int = 0
-
-
-class Draft(Request[Drafted, Sequence[float]]):
-    """For each of the edited texts: its estimated change in the watched class's log-odds."""
+class Draft(Request[tuple[VictimInput, int, tuple[VictimInput, ...]], Sequence[float]]):
+    """For (text, class, edited texts): each one's estimated change in that class's log-odds."""
 
 
 class Fill(Request[tuple[str, str, int], Sequence[tuple[str, float]]]):

@@ -25,7 +25,6 @@ from clarelib.models.runner import Tokens
 from clarelib.models.victims.drafts import Splice
 from clarelib.quality.metrics import without_text
 from clarelib.report.page import write_report
-from clarelib.requests import Draft
 from clarelib.search import clare, drafts
 from clarelib.settings import make_settings
 
@@ -108,28 +107,6 @@ def test_drafts_are_those_of_the_plain_reference(family, classes, side):
         ]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("sought", [-1, 1])
-def test_dropping_harmless_edits_saves_work_and_keeps_most_of_the_sought_ones(sought, monkeypatch):
-    monkeypatch.setattr("clarelib.models.victims.drafts.HALVING_FROM_LAYER", 4)
-    engine = Engine(SST2, device="cpu", precision="fp32")
-    text = "We liked the quiet garden, but the red wine was warm."
-    target = engine.target(Row(0, text), make_settings(top_k=25))
-    options = engine.run(clare.options(target, clare.masks(target)))
-    edited = tuple(target.victim_input([edit]) for _, edit in options)
-
-    def drafts_and_work(sought):
-        engine.runner.reset_counts()
-        [found] = engine.run(iter(Draft([(text, 0, edited, sought)])))
-        return torch.tensor(found), engine.runner.tokens["drafts"]
-
-    whole, all_work = drafts_and_work(0)
-    rough, work = drafts_and_work(sought)
-    best = (sought * whole).topk(20).indices
-    assert work < 0.9 * all_work
-    assert torch.isclose(rough[best], whole[best], atol=1e-3).sum() >= 15
-
-
 @given(st.text("abc", max_size=8), st.text("abc", max_size=8))
 def test_a_splice_turns_one_text_into_the_other(before, after):
     start, end, new, _ = Splice.between(Tokens(before), Tokens(after))
@@ -162,7 +139,7 @@ def drafted(text, method, draft, models=None, **settings):
     stubs.with_paths(
         engine,
         draft=lambda questions: [
-            [draft(one, gold) for one in edited] for _, gold, edited, _ in questions
+            [draft(one, gold) for one in edited] for _, gold, edited in questions
         ],
     )
     asked.clear()
@@ -185,19 +162,14 @@ def test_with_perfect_drafts_the_edits_are_those_of_the_exact_search(method, cha
 
 @both_methods
 def test_with_every_candidate_asked_even_the_worst_drafts_change_nothing(method, monkeypatch):
-    for name, value in {
-        "ASKED": [10**6],
-        "ASKED_FIRST": 10**6,
-        "ASKED_A_MASK": 50,
-        "ASKED_AGAIN": 50,
-    }.items():
+    for name, value in {"ASKED": [10**6], "ASKED_A_MASK": 50, "ASKED_AGAIN": 50}.items():
         monkeypatch.setattr(drafts, name, value)
     for text in TEXTS:
         result, exact = (
             drafted(text, method, lambda *asked: -truth(*asked))[0],
             stubs.attack(text, method=method),
         )
-        assert result.edits == exact.edits
+        assert result == exact
 
 
 @both_methods

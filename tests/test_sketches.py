@@ -1,4 +1,4 @@
-"""Sketches against exact fills, and the searches that must write only what an exact fill has."""
+"""Sketches against exact fills, and the search that must write only what an exact fill has."""
 
 import pytest
 import stubs
@@ -12,7 +12,7 @@ from clarelib.models.infiller import Infiller
 from clarelib.models.packed import PackedEncoder
 from clarelib.models.runner import Tokens, spell
 from clarelib.models.sketches import Patch, states_at_masks
-from clarelib.search import clare, drafts, frugal
+from clarelib.search import clare, frugal
 from clarelib.search.editor import Editor
 from clarelib.settings import make_settings
 
@@ -62,28 +62,21 @@ def test_a_text_longer_than_the_infiller_reads_is_sketched_at_both_ends():
     assert [words[0][0] for words in infiller.sketch(places)()] == ["much", "much"]
 
 
-@pytest.mark.parametrize("method", ["clare", "clare-frugal"])
-def test_a_word_that_only_the_sketch_proposes_is_never_written(method, monkeypatch):
-    for search in (drafts, frugal):
-        monkeypatch.setattr(search, "SKETCHED_FROM", 0)
+def test_a_word_that_only_the_sketch_proposes_is_never_written(monkeypatch):
+    monkeypatch.setattr(frugal, "SKETCHED_FROM", 0)
+    asked = []
 
     def victim(texts):
+        asked.extend(texts)
         answers = stubs.victim(texts)
         return [
-            [0.99, 0.01] if ONLY_SKETCHED in text else answer
+            answer if ONLY_SKETCHED not in text else [0.99, 0.01]
             for text, answer in zip(texts, answers, strict=True)
         ]
 
-    asked = []
-    engine = stubs.engine(lambda texts: asked.extend(texts) or victim(texts))
-    stubs.with_paths(
-        engine,
-        draft=lambda questions: [
-            [answer[gold] for answer in victim(edited)] for _, gold, edited, _ in questions
-        ],
-    )
-    settings = make_settings("paper", draft=method == "clare", sim=None)
-    results = list(engine.attack([Row(*row) for row in enumerate(TEXTS)], method, settings))
+    rows = [Row(*row) for row in enumerate(TEXTS)]
+    settings = make_settings("paper", sim=None)
+    results = list(stubs.engine(victim).attack(rows, "clare-frugal", settings))
     assert any(ONLY_SKETCHED in text for text in asked)
     assert any(result.edits for result in results)
     assert not [edit for result in results for edit in result.edits if edit.word == ONLY_SKETCHED]

@@ -191,12 +191,8 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
         assert all(study.run([Plan("demo_topics", "textfooler")]).values()) == shown
 
 
-@pytest.mark.parametrize(
-    "identity", [{"method": "clare-frugal"}, {"method": "clare", "draft": True}]
-)
-def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed(identity):
-    settings = make_settings("paper", draft=identity.get("draft", False))
-    newest = make_identity(identity["method"], settings, {"precision": "fp32"})
+def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed():
+    newest = make_identity("clare-frugal", make_settings("paper"), {"precision": "fp32"})
     earlier = {key: value for key, value in newest.items() if key != "revision"}
     assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
 

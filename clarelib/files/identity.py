@@ -30,10 +30,7 @@ LATER_DEFAULTS: Json = {
 # A search's revision rises whenever its decisions change, so that no run mixes rows from before and
 # after. A run from before a *correction* is wrong. One from before a *speed-up* still stands.
 CORRECTED = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
-
-
-def _is_users(method: str) -> bool:
-    return ":" in method  # as in module:function
+SPED_UP = {"clare-frugal"}
 
 
 def _first_right_revision(identity: Json) -> int:
@@ -42,9 +39,7 @@ def _first_right_revision(identity: Json) -> int:
 
 
 def newest_revision(identity: Json) -> int:
-    method = identity["method"]
-    was_sped_up = method == "clare-frugal" or (identity.get("draft") and not _is_users(method))
-    return _first_right_revision(identity) + bool(was_sped_up)
+    return _first_right_revision(identity) + (identity["method"] in SPED_UP)
 
 
 def make_identity(
@@ -71,7 +66,7 @@ def is_outdated(identity: Json) -> bool:
 
 def was_judged(identity: Json) -> bool:
     """Whether the run's search has held each success to the natural preset's rule for labels."""
-    is_users_search = _is_users(identity["method"])  # which need not ask the judges
+    is_users_search = ":" in identity["method"]  # which need not ask the judges
     is_as_strict = (identity.get("least_entailment") or 0) >= LABEL_RULE["least_entailment"]
     is_by_topic = identity.get("topics_from") and identity.get("max_task_doubt") is not None
     return bool(is_as_strict or is_by_topic) and not is_users_search

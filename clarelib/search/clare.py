@@ -71,7 +71,7 @@ def fill_ins(
 ) -> Steps[list[list[Edit]]]:
     """For each mask, the words with p_MLM > k that may be written there, the likeliest first.
 
-    `sketch` is for our faster searches. It finds nine in ten of them, and a few others.
+    `sketch` is for `clare-frugal`. It finds nine in ten of them, and a few others.
     """
     original = target.text.string
     contexts = [mask.context(original, made) for mask in places]

@@ -26,8 +26,6 @@ FIRST_SHARE, FIRST_LEAST, FIRST_MOST = 0.08, 16, 500
 LATER_SHARE, LATER_LEAST, LATER_MOST = 0.025, 4, 16
 # A search that runs out of places on less than this share starts again, with what it has learnt.
 RETRY_SHARE = 0.3
-# Hunches spare this share of all those queries, in a row with many candidates to choose among.
-SPARED_BY_HUNCHES, MANY = 0.5, 500
 # The most of a query budget that the first round takes.
 BUDGET_SHARE = 0.5
 # How many candidates are asked about before the surrogate is consulted again.
@@ -55,7 +53,7 @@ def search(target: Target) -> Outcome:
             return (yield from target.shorten([*state.made, last_edit], spare=state.made[::-1]))
         made_one = yield from state.make_best_edit()
         rejected_rounds = 0 if made_one else rejected_rounds + 1
-        was_cheap = target.ledger.spent < RETRY_SHARE * state.effort * state.expected_passing()
+        was_cheap = target.ledger.spent < RETRY_SHARE * state.expected_passing()
         if state.made and not state.open.any() and was_cheap:
             state.start_again()
     return Stop.CAP if state.met_cap else None
@@ -76,8 +74,6 @@ class _Search:
         self.tie_break = np.array([target.rng.random() for _ in options])
         self.passes: dict[int, bool] = {}  # the filter's verdicts so far
         self.met_cap = False
-        is_guided = surrogate.hunches.any() and len(options) >= MANY
-        self.effort = 1 - SPARED_BY_HUNCHES if is_guided else 1.0
         self.start_again()
 
     def start_again(self) -> None:
@@ -96,10 +92,9 @@ class _Search:
         """How many queries this round may take."""
         passing = self.expected_passing()
         if not is_first:
-            return max(self.effort * min(LATER_SHARE * passing, LATER_MOST), LATER_LEAST)
+            return min(max(LATER_SHARE * passing, LATER_LEAST), LATER_MOST)
         budget = self.target.settings.query_budget or math.inf
-        wanted = max(self.effort * min(FIRST_SHARE * passing, FIRST_MOST), FIRST_LEAST)
-        return min(wanted, BUDGET_SHARE * budget)
+        return min(max(FIRST_SHARE * passing, FIRST_LEAST), FIRST_MOST, BUDGET_SHARE * budget)
 
     def has_unasked(self) -> bool:
         return bool(self.open.sum() > self.open[list(self.asked)].sum())

@@ -8,7 +8,6 @@ from clarelib.requests import (
     Classify,
     Confirm,
     Draft,
-    Drafted,
     Ledger,
     Opinion,
     OutOfQueries,
@@ -85,21 +84,13 @@ class Target(Editor):
         """The victim's answer for each edit, added to those already made."""
         return (yield from Classify(self._with_each(edits, made)))
 
-    def draft_each(
-        self, edits: Sequence[Edit], made: Sequence[Edit] = (), best_only: bool = False
-    ) -> Steps[list[float]]:
-        """For each edit, an estimate from the victim's weights: the lower, the more damaging.
-
-        With `best_only`, little work is spent on those that look harmless.
-        """
+    def draft_each(self, edits: Sequence[Edit], made: Sequence[Edit] = ()) -> Steps[list[float]]:
+        """For each edit, an estimate from the victim's weights: the lower, the more damaging."""
         if not edits:
             return []
-        goal = self.goal
         edited = tuple(self._with_each(edits, made))
-        sought = -goal.sign if best_only else 0
-        question = Drafted(self.victim_input(made), goal.watched, edited, sought)
-        [drafts] = yield from Draft([question])
-        return [goal.sign * draft for draft in drafts]
+        [drafts] = yield from Draft([(self.victim_input(made), self.goal.watched, edited)])
+        return [self.goal.sign * draft for draft in drafts]
 
     def _with_each(self, edits: Sequence[Edit], made: Sequence[Edit]) -> Sequence[VictimInput]:
         strings = []

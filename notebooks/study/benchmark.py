@@ -91,7 +91,7 @@ class Case:
             self.rows,
             make_identity("clare", make_settings(**self.lab.options(self.plan)), {}),
             self.options,
-            newest_revision({"method": "clare", "draft": True}),
+            newest_revision({"method": "clare-frugal"}),
             describe(self.lab.device()),
         ]
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from clarelib.errors import ClareError
 from clarelib.models.victims.answers import Classes, Naming
-from clarelib.requests import Answers, Drafted, Probabilities, VictimInput
+from clarelib.requests import Answers, Probabilities, VictimInput
 from clarelib.results import Label
 
 Ask = Callable[[Sequence[VictimInput]], Answers[Probabilities]]
-AskDrafts = Callable[[Sequence[Drafted]], Answers[Sequence[float]]]
+DraftQuestion = tuple[VictimInput, int, Sequence[VictimInput]]
+AskDrafts = Callable[[Sequence[DraftQuestion]], Answers[Sequence[float]]]
 
 # How far a log-probability may move, and still be the same answer:
 EXACT = 0.01  # in fp32

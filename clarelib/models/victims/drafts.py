@@ -8,13 +8,10 @@ An edit reaches the rest of the text only through attention. So:
 3. At each layer, every other token's attention output is worked out again, with the old tokens gone
    and the new ones there. That change times its gradient, summed over tokens and layers, is the
    draft.
-4. If only the most harmful edits are sought, then in a deep model's later layers, the half that has
-   done the least harm so far drops out at each. Their drafts stay as they then are.
 
 In the shapes below, `tokens` are those of the unedited text, and `new` those that one edit writes.
 """
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -29,12 +26,6 @@ from transformers import PreTrainedModel
 from clarelib.models.hardware import DTYPES
 from clarelib.models.packed import PackedEncoder, layer_parts
 from clarelib.models.runner import Batch, Tokens, read_ids
-
-# Before this layer, the harm that an edit has done says too little of what it will do.
-HALVING_FROM_LAYER = 6
-FEWEST_GOING_ON = 96
-# Splices are drafted in heats. Each new token holds several numbers for each head and old token.
-NEW_TIMES_OLD_TOKENS = 64_000
 
 
 class Splice(NamedTuple):
@@ -128,18 +119,13 @@ class Drafter:
         self.runner = encoder.runner
         self.scale = encoder.head_size**-0.5
 
-    def drafts(
-        self, text: Tokens, watched: int, edited: Sequence[Tokens], sought: int = 0
-    ) -> Tensor:
-        """For each edited text, the estimated change in the watched class's log-odds.
-
-        `sought` is the sign of the changes that matter, or 0 if all do.
-        """
+    def drafts(self, text: Tokens, watched: int, edited: Sequence[Tokens]) -> Tensor:
+        """For each edited text, the estimated change in the watched class's log-odds."""
         began = time.perf_counter()
         layers = self._trace(text, watched)
         splices = [Splice.between(text, other) for other in edited]
         batches = self._batches(dict.fromkeys(splices), len(text.ids))
-        drafts = torch.cat([self._drafts(layers, batch, sought) for batch in batches])
+        drafts = torch.cat([self._drafts(layers, batch) for batch in batches])
 
         in_batch_order = (splice for batch in batches for splice in batch)
         place_of = {splice: place for place, splice in enumerate(in_batch_order)}
@@ -152,23 +138,17 @@ class Drafter:
         by_length = defaultdict(list)
         for splice in splices:
             by_length[len(splice.new)].append(splice)
-        # It is the same on every device, since it decides which splices compete.
-        most_new_tokens = NEW_TIMES_OLD_TOKENS // max(64, tokens)
+        # A new token holds a number for every head and old token, several times over.
+        most_new_tokens = self.runner.token_budget * 32 // max(64, tokens)
         batches = []
         for length, alike in by_length.items():
-            heats = math.ceil(len(alike) * max(1, length) / most_new_tokens)
-            size = math.ceil(len(alike) / heats)
+            size = max(1, most_new_tokens // max(1, length))
             batches += [alike[start : start + size] for start in range(0, len(alike), size)]
         return batches
 
     def _by_head(self, projected: Tensor) -> Tensor:
-        """From (..., width) to (heads, tokens, head size)."""
-        tokens = projected.flatten(0, -2).float()
-        return tokens.unflatten(1, (self.encoder.heads, -1)).transpose(0, 1)
-
-    def _key_and_value(self, projected: Tensor) -> tuple[Tensor, Tensor]:
-        *_, key, value = projected.split(self.encoder.heads * self.encoder.head_size, dim=-1)
-        return self._by_head(key), self._by_head(value)
+        """From (tokens, width) to (heads, tokens, head size)."""
+        return projected.float().unflatten(1, (self.encoder.heads, -1)).transpose(0, 1)
 
     @torch.inference_mode(False)
     @torch.enable_grad()
@@ -203,48 +183,33 @@ class Drafter:
         ]
 
     @torch.inference_mode()
-    def _drafts(self, layers: list[_Attention], splices: Sequence[Splice], sought: int) -> Tensor:
-        """Steps 2 to 4, for splices that have as many new tokens each. It gives (splices,)."""
+    def _drafts(self, layers: list[_Attention], splices: Sequence[Splice]) -> Tensor:
+        """Steps 2 and 3, for splices that have as many new tokens each. It gives (splices,)."""
         places = [(splice.start, splice.end, splice.segment) for splice in splices]
         starts, ends, segments = self.runner.send(places).T  # each (splices,)
         tokens = torch.arange(layers[0].key.shape[1], device=self.runner.device)
         gone = (starts[:, None] <= tokens) & (tokens < ends[:, None])  # (splices, tokens)
-        drafts = torch.zeros(len(splices), device=self.runner.device)
+        changes = torch.zeros(gone.shape, device=self.runner.device)
 
         if not splices[0].new:  # a deletion, so there is nothing to run
             nothing = layers[0].key[:, :0]
             for attention in layers:
-                change = attention.change(starts, ends, nothing, nothing)
-                drafts += change.masked_fill_(gone, 0).sum(dim=1)
-            return drafts
+                changes += attention.change(starts, ends, nothing, nothing)
+            return changes.masked_fill(gone, 0).sum(dim=1)
 
-        hidden = self._embed_new_tokens(splices, starts, segments)  # (splices, new, width)
-        running = torch.arange(len(splices), device=self.runner.device)
-        harm = torch.zeros_like(drafts)
-        both = zip(self.encoder.layers, layers, strict=True)
-        for depth, (layer, attention) in enumerate(both, 1):
-            self.runner.tokens["drafts"] += hidden.shape[0] * hidden.shape[1] // len(layers)
-            projected = layer.project(hidden.flatten(0, 1)).unflatten(0, hidden.shape[:2])
-            key, value = self._key_and_value(projected)
-            change = attention.change(starts[running], ends[running], key, value)
-            change = change.masked_fill_(gone[running], 0).sum(dim=1)  # (running,)
-            drafts[running] += change
-            if layer.focus_only:  # after the last layer, nothing reads the new tokens' own output
-                break
-
-            # A layer that helps counts for nothing: an edit that matters may do either early on.
-            harm[running] += (sought * change).clamp_(min=0)
-            if sought and depth >= HALVING_FROM_LAYER:
-                count = max(FEWEST_GOING_ON, len(running) // 2)
-                kept = harm[running].argsort(descending=True, stable=True)[:count]
-                running, hidden, projected = running[kept], hidden[kept], projected[kept]
-                key, value = self._key_and_value(projected)
-
-            query = self._by_head(projected[..., : hidden.shape[2]]) * self.scale
-            attended = attention.attend(gone[running], query, key, value)
-            attended = attended.transpose(0, 1).flatten(1).to(hidden.dtype)
-            hidden = layer.finish(hidden.flatten(0, 1), attended).view_as(hidden)
-        return drafts
+        hidden = self._embed_new_tokens(splices, starts, segments)  # (splices * new, width)
+        for layer, attention in zip(self.encoder.layers, layers, strict=True):
+            projected = layer.project(hidden).split(hidden.shape[1], dim=1)
+            key = self._by_head(projected[-2])
+            value = self._by_head(projected[-1])
+            changes += attention.change(starts, ends, key, value)
+            # After the last layer, nothing reads the new tokens' own output.
+            if not layer.focus_only:
+                query = self._by_head(projected[0]) * self.scale
+                attended = attention.attend(gone, query, key, value)
+                hidden = layer.finish(hidden, attended.transpose(0, 1).flatten(1).to(hidden.dtype))
+        self.runner.tokens["drafts"] += len(hidden)
+        return changes.masked_fill(gone, 0).sum(dim=1)
 
     def _embed_new_tokens(
         self, splices: Sequence[Splice], starts: Tensor, segments: Tensor
@@ -257,4 +222,4 @@ class Drafter:
         positions.clamp_(max=encoder.embeddings.position_embeddings.num_embeddings - 1)
         ids = self.runner.send(read_ids("".join(splice.new for splice in splices))).long()
         hidden = encoder.embed(ids, segments.repeat_interleave(new), positions)
-        return hidden.to(DTYPES[self.runner.precision]).unflatten(0, (-1, new))
+        return hidden.to(DTYPES[self.runner.precision])

@@ -4,7 +4,6 @@ import copy
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import starmap
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +23,12 @@ from clarelib.models.victims.classifier import (
     SAME,
     AnswerPath,
     Classifier,
+    DraftQuestion,
     Paths,
 )
 from clarelib.models.victims.drafts import Drafter
 from clarelib.models.victims.inspecting import check_classifier, output_names, special_strings
-from clarelib.requests import Answers, Drafted, Probabilities, VictimInput, texts_of
+from clarelib.requests import Answers, Probabilities, VictimInput, texts_of
 
 
 class TransformerClassifier(Classifier):
@@ -191,11 +191,13 @@ class TransformerClassifier(Classifier):
             groups[len(row.ids), special_tokens].append(row)
         return list(groups.values())
 
-    def _draft(self, drafter: Drafter, questions: Sequence[Drafted]) -> Answers[Sequence[float]]:
+    def _draft(
+        self, drafter: Drafter, questions: Sequence[DraftQuestion]
+    ) -> Answers[Sequence[float]]:
         waits = []
-        for text, watched, edited, sought in starmap(Drafted, questions):
+        for text, watched, edited in questions:
             [tokens] = self.tokenize([text])
-            drafts = drafter.drafts(tokens, watched, self.tokenize_whole(edited), sought)
+            drafts = drafter.drafts(tokens, watched, self.tokenize_whole(edited))
             waits.append(self.runner.fetch_list("drafts", drafts))
         return lambda: [wait() for wait in waits]
 
