@@ -197,7 +197,8 @@ def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed(
     assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
 
     rest = {"metrics": {}, "grammar_failure": None}
-    notes = [tables.provenance([Run({"identity": one} | rest, [])]) for one in (earlier, newest)]
+    runs = [Run({"identity": one} | rest, []) for one in (earlier, newest)]
+    notes = [tables.provenance({("sst2", "clare-frugal"): run}) for run in runs]
     assert ["earlier, slower revision" in note for note in notes] == [True, False]
 
 

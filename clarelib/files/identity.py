@@ -64,6 +64,11 @@ def is_outdated(identity: Json) -> bool:
     return bool(identity.get("revision", 1) < _first_right_revision(identity))
 
 
+def is_superseded(identity: Json) -> bool:
+    """Whether the run's method has changed at all since."""
+    return bool(identity.get("revision", 1) < newest_revision(identity))
+
+
 def was_judged(identity: Json) -> bool:
     """Whether the run's search has held each success to the natural preset's rule for labels."""
     is_users_search = ":" in identity["method"]  # which need not ask the judges

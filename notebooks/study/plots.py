@@ -116,7 +116,8 @@ def equal_budgets(runs: Runs, methods: Sequence[str]) -> Drawn:
         axes.set(title=datasets.title(name), xlim=(0, 50), ylim=(0, 100))
     panels[0].set_ylabel("rows broken (%)")
     figure.supxlabel("the most of a row's words that may be changed (%)", fontsize="medium")
-    return _finish(figure, methods, {key: run for key, run in runs.items() if key[0] in names})
+    drawn = {(name, method): runs[name, method] for name in names for method in methods}
+    return _finish(figure, methods, drawn)
 
 
 def trade_off(runs: Runs, methods: Sequence[str]) -> Drawn:

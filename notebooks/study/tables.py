@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from clarelib.files.identity import newest_revision
+from clarelib.files.identity import is_superseded
 from clarelib.quality.intervals import estimate
 from clarelib.quality.scores import PAPER_METRICS
 from clarelib.results import Json
@@ -87,9 +87,12 @@ def _precisions(runs: Runs) -> list[str]:
     return [f"{name} ({_distinct(titles)})" for name, titles in titles_of.items()]
 
 
-def _of_earlier_revision(runs: Iterable[Run]) -> list[str]:
-    identities = [run.manifest["identity"] for run in runs]
-    return [one["method"] for one in identities if one.get("revision", 1) < newest_revision(one)]
+def _of_earlier_revision(runs: Runs) -> list[str]:
+    return [
+        f"{title} on {datasets.title(dataset)}"
+        for (dataset, title), run in runs.items()
+        if run and is_superseded(run.manifest["identity"])
+    ]
 
 
 def _distinct(values: Iterable[object]) -> str:
@@ -108,6 +111,8 @@ def provenance(
     if not found:
         return "Not run."
 
+    by_name = runs if isinstance(runs, dict) else {}
+
     def names(part: str, key: str) -> list[str]:
         return [short(str(run.manifest[part][key])) for run in found if key in run.manifest[part]]
 
@@ -119,7 +124,7 @@ def provenance(
         "Synonyms": names("identity", "synonyms"),
         "Words tried at a mask": names("identity", "top_k"),
         "Drafted": [run.manifest["identity"]["method"] for run in found if run.drafted],
-        "Run with an earlier, slower revision": _of_earlier_revision(found),
+        "Run with an earlier, slower revision": _of_earlier_revision(by_name),
         "Precision": _precisions(runs)
         if isinstance(runs, dict)
         else names("identity", "precision"),
