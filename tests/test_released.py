@@ -25,7 +25,7 @@ def test_a_run_opens_with_every_field(path):
     assert all(new.items() >= old.items() for new, old in zip(opened, stored, strict=True))
 
 
-@pytest.mark.parametrize("method", [*PUBLISHED, "clare-frugal", "clare-labels"])
+@pytest.mark.parametrize("method", [*PUBLISHED, "clare-labels"])
 def test_a_half_finished_run_of_format_2_ends_byte_for_byte_as_it_did_then(method, tmp_path):
     stored = RELEASED / f"format_2_{method}.jsonl"
     out = tmp_path / "run.jsonl"
@@ -33,6 +33,18 @@ def test_a_half_finished_run_of_format_2_ends_byte_for_byte_as_it_did_then(metho
     shutil.copy(manifest_path(stored), manifest_path(out))
     clarelib.attack(stubs.TEXTS, stubs.victim, method=method, out=out, **stubs.options())
     assert out.read_bytes() == stored.read_bytes()
+
+
+def test_a_run_of_a_search_that_has_changed_since_is_refused_and_left_as_it_is(tmp_path):
+    stored = RELEASED / "format_2_clare-frugal.jsonl"
+    out = Path(shutil.copy(stored, tmp_path / "run.jsonl"))
+    shutil.copy(manifest_path(stored), manifest_path(out))
+    with pytest.raises(clarelib.ClareError, match="revision was 1, is now 2"):
+        clarelib.attack(
+            stubs.TEXTS, stubs.victim, method="clare-frugal", out=out, **stubs.options()
+        )
+    assert out.read_bytes() == stored.read_bytes()
+    assert manifest_path(out).read_bytes() == manifest_path(stored).read_bytes()
 
 
 def test_the_marks_of_format_2_find_their_row():
