@@ -47,6 +47,7 @@ def models(folders):
 @pytest.fixture
 def gpu():
     """A fast path that raises would be passed over with a warning, so here that is an error."""
+    helpers.shared_runner.cache_clear()  # an earlier test's "auto" runner is the CPU's
     with pretend_gpu(), warnings.catch_warnings():
         warnings.filterwarnings("error", ".*slower path")
         yield
