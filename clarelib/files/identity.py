@@ -45,12 +45,13 @@ def newest_revision(identity: Json) -> int:
 def make_identity(
     method: str, settings: Settings, models: Mapping[str, str], on_label: str | None = None
 ) -> Json:
+    chosen = settings.model_dump(mode="json")
     values = {
         "method": method,
-        "revision": newest_revision({"method": method, **settings.model_dump()}),
+        "revision": newest_revision({"method": method, **chosen}),
         **models,
         "on_label": on_label,
-        **settings.model_dump(mode="json"),
+        **chosen,
     }
     return {
         key: value

@@ -101,12 +101,13 @@ class Infiller:
         began = time.perf_counter()
         texts = self.tokenize([text for text, *_ in places])
         patched = map(self._patched, texts, self._sides(masks))
+        most_words = max(top_k for *_, top_k in masks)
         best = []
         for (context, _), same in groupby(patched, key=lambda one: one[:2]):
             patches = [patch for *_, patch in same]
             with without_cudnn_attention():
                 states = states_at_masks(self.encoder, context, patches)
-            best.append(_likeliest(self.head(states), max(top_k for *_, top_k in masks)))
+            best.append(_likeliest(self.head(states), most_words))
             self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
         self.runner.seconds[self.role] += time.perf_counter() - began
         return self._words(masks, self._fetch(torch.cat(best)))

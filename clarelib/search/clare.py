@@ -120,14 +120,6 @@ def options(
     return [(mask, edit) for mask, edits in zip(places, proposed, strict=True) for edit in edits]
 
 
-def only_sketched(target: Editor, sketched: Sequence[Option]) -> Steps[set[Edit]]:
-    """Those that the infiller does not propose when it fills their masks exactly."""
-    if target.settings.random_words:
-        return set()
-    proposed = yield from options(target, list(dict(sketched)))
-    return {edit for _, edit in set(sketched).difference(proposed)}
-
-
 def candidates(
     target: Editor, places: Sequence[Mask], made: Sequence[Edit] = ()
 ) -> Steps[list[list[Edit]]]:

@@ -69,8 +69,8 @@ class _Search:
         self.masks = [mask for mask, _ in options]
         self.edits = [edit for _, edit in options]
         # Each candidate's first and last position. They differ only for a Merge.
-        self.firsts = np.array([mask.position for mask in self.masks])
-        self.lasts = self.firsts + [mask.kind == "merge" for mask in self.masks]
+        self.firsts = np.array([min(mask.claims) for mask in self.masks])
+        self.lasts = np.array([max(mask.claims) for mask in self.masks])
         self.tie_break = np.array([target.rng.random() for _ in options])
         self.passes: dict[int, bool] = {}  # the filter's verdicts so far
         self.met_cap = False
@@ -123,10 +123,12 @@ class _Search:
 
     def is_true_fill_in(self, number: int) -> Steps[bool]:
         """Its mask is filled exactly, and those that were only sketched there are closed."""
+        if self.target.settings.random_words:  # those come from no infiller
+            return True
+        [proposed] = yield from clare.fill_ins(self.target, [self.masks[number]])
         numbers = np.flatnonzero(self.surrogate.masks == self.surrogate.masks[number]).tolist()
-        false = yield from clare.only_sketched(self.target, [self.options[n] for n in numbers])
-        self.open[[other for other in numbers if self.edits[other] in false]] = False
-        return self.edits[number] not in false
+        self.open[[other for other in numbers if self.edits[other] not in proposed]] = False
+        return self.edits[number] in proposed
 
     def most_promising(self, optimism: float, size: int) -> list[int]:
         """The candidates that the surrogate rates highest, with no mask and no word twice."""
