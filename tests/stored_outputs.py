@@ -26,9 +26,9 @@ _BLOCK = re.compile(
 
 # Besides those that every notebook lists, the keys that matter most to each.
 KEYS_OF = {
-    "01": "main_datasets extra_datasets trained_victims victim large_victim n_train n_accuracy",
+    "01": "main_datasets extra_datasets trained_victims victim n_train n_accuracy",
     "02": "focus n_examples settings draft precision encoder",
-    "03": "main_datasets extra_datasets focus n_examples n_other settings sweep encoder",
+    "03": "main_datasets extra_datasets focus n_examples n_other large_victim settings sweep",
     "04": "focus n_other infillers random_words settings",
     "05": "focus n_examples",
     "06": "focus n_augmented n_other augment_method retrained_changes textcnn",

@@ -102,3 +102,15 @@ def test_adversarial_training_counts_from_half_of_the_papers_rows(study, rows, v
     victim(study, VictimPlan("ag_news", "victim", 0.1, "none"), right=90, train_rows=rows)
     victim(study, VictimPlan("ag_news", "victim", 0.1, "adversarial"), right=70)
     assert parts(study, 13)[2][1] == verdict
+
+
+def test_the_large_victim_decides_table_2s_claims_where_there_is_one(tmp_path):
+    large = {"trained_victims": {"ag_news": {"model": "large"}}}
+    study = Study(output_dir=tmp_path, main_datasets=["ag_news"], large_victim=large)
+    victim(study, VictimPlan("ag_news"), right=90)
+    export(study, "clare", broken=35)
+    export(study, "bert-attack", broken=5)
+    assert parts(study, 2)[0][1] == "untested"
+    export(study.large, "clare", broken=5)
+    export(study.large, "bert-attack", broken=35)
+    assert parts(study, 2)[0][1] == "contradicted"

@@ -32,7 +32,8 @@ def outside_the_checkout(tmp_path, monkeypatch):
         ({"focus": "sst"}, "data set in focus"),
         ({"victim": {"epochs": 0}}, "victim.epochs: input should be greater than 0"),
         ({"victim": {"epoch": 1}}, "victim.epoch: "),
-        ({"large_victim": {"epochs": 1, "learning_rate": 1}}, "large_victim.base: field required"),
+        ({"large_victim": {"epochs": 1}}, "unknown key in large_victim 'epochs'"),
+        ({"large_victim": {"n_examples": 0}}, "large_victim.n_examples: input should be greater"),
         ({"victim_changes": {"mrpc": {"learning_rate": "fast"}}}, "victim_changes.learning_rate"),
         ({"seed": "abc"}, "seed: input should be a valid integer"),
         ({"n_examples": 0}, "n_examples: input should be greater than 0"),
@@ -192,3 +193,33 @@ def test_an_own_data_set_comes_from_the_hub_under_its_own_name(monkeypatch):
         sorted(study.rows("days").label) == ["bad", "good"]
         and study.lab.options(Plan("days"))["top_k"] == 8
     )
+
+
+def test_table_2_has_its_own_victims_rows_and_filter_where_the_profile_has_a_large_victim():
+    study = Study("cpu")
+    small = study.lab.model(VictimPlan("yelp"))
+    large = study.of_table_2("yelp")
+    assert large.lab.model(VictimPlan("yelp")) != small == study.lab.model(VictimPlan("yelp"))
+    assert large.profile.split_of("ag_news") == "paper_eval"
+    assert large.profile.encoder != study.profile.encoder
+    assert study.of_table_2("mnli") is study
+    assert Study("demo").large.profile.main_datasets == []
+
+
+def test_a_jobs_changes_hold_for_the_large_victims_too():
+    changed = Study("cpu", n_examples=3, encoder="use", seed=4, main_datasets="yelp,qnli").large
+    assert (changed.profile.n_examples, changed.profile.encoder) == (3, "use")
+    assert (changed.profile.seed, changed.profile.main_datasets) == (4, ["yelp"])
+    longer = Study("cpu", large_victim="{n_examples: 500}")
+    assert (longer.large.profile.n_examples, longer.profile.n_examples) == (500, 200)
+    # Whoever asks for other victims gets them in Table 2.
+    for changes in ({"victim": {"epochs": 2}}, {"trained_victims": {"yelp": {"model": "mine"}}}):
+        assert Study("cpu", **changes).large.profile.main_datasets == []
+
+
+def test_validation_rows_are_neither_trained_on_nor_reported():
+    study = Study(split="validation")
+    trained_on, _ = study.lab.training_rows(VictimPlan("demo_topics"))
+    others = {*trained_on.text, *study.data("demo_topics", "test").text}
+    texts = set(study.rows("demo_topics").text)
+    assert len(texts) == study.profile.n_validation and not texts & others

@@ -259,3 +259,31 @@ def test_runs_on_other_rows_are_never_put_in_one_table():
         tables.compare(
             {("sst2", "a"): study.read("sst2", "clare"), ("sst2", "b"): study.read("qqp", "clare")}
         )
+
+
+@pytest.mark.slow
+def test_a_larger_sample_goes_on_from_its_export_on_another_machine(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # no grammar server
+    victim = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
+
+    def on_a_new_machine(size, **settings):
+        shutil.rmtree(tmp_path / "runs/demo/demo_topics", ignore_errors=True)
+        study = Study(output_dir=tmp_path, victim=victim, settings={"top_k": 2})
+        [run] = study.run([Plan("demo_topics", size=size, settings=settings)]).values()
+        return study, run
+
+    def marked_export():
+        """Of two rows. A row that is attacked again loses the mark."""
+        Run(whole.manifest, [row | {"queries": 9999} for row in whole.rows[:2]]).write(path)
+
+    study, whole = on_a_new_machine(4)
+    path = study.exported / "demo_topics/clare.jsonl"
+    marked_export()
+    _, grown = on_a_new_machine(4)
+    assert [row["queries"] for row in grown.rows[:2]] == [9999, 9999]
+    assert grown.rows[2:] == whole.rows[2:]
+    # A rerun, and a run with other settings, take nothing from it.
+    for size, settings in [(2, {}), (3, {"max_edits": 1})]:
+        marked_export()
+        _, run = on_a_new_machine(size, **settings)
+        assert 9999 not in [row["queries"] for row in run.rows]

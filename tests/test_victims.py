@@ -179,12 +179,11 @@ def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_p
     )
 
 
-def test_the_large_victim_is_committed_too_unless_its_recipe_is_changed(tmp_path):
-    plan = VictimPlan("ag_news", "large_victim")
-    lab = Study("cpu", output_dir=tmp_path).lab
-    assert lab.profile.large_victim.items() <= lab.training(plan)["recipe"].items()
-    assert sum(path.stat().st_size for path in Path(lab.model(plan)).iterdir()) < 3e6
-    assert not load_profile("cpu", large_victim={"epochs": 2}).trained_large_victims
+@pytest.mark.parametrize("name", ["yelp", "ag_news"])
+def test_each_large_victim_is_a_small_adapter_for_bert_base(name, tmp_path):
+    lab = Study("cpu", output_dir=tmp_path).large.lab
+    assert lab.training(VictimPlan(name))["recipe"]["base"] == "google-bert/bert-base-uncased"
+    assert sum(path.stat().st_size for path in Path(lab.model(VictimPlan(name))).iterdir()) < 6e6
 
 
 @pytest.mark.parametrize("lost", ["adapter_model.safetensors", "config.json"])

@@ -1,7 +1,6 @@
 """The masked language model that fills CLARE's masks."""
 
 import copy
-import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import groupby
@@ -13,7 +12,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from clarelib.errors import ClareError
 from clarelib.language import ENGLISH, Language
 from clarelib.models import packed
-from clarelib.models.hardware import without_cudnn_attention
 from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner, Tokens, spell
@@ -98,18 +96,16 @@ class Infiller:
         masks = [(left, right, top_k) for _, left, right, top_k in places]
         if not (self.encoder and self.head):
             return self.fill(masks)
-        began = time.perf_counter()
         texts = self.tokenize([text for text, *_ in places])
         patched = map(self._patched, texts, self._sides(masks))
         most_words = max(top_k for *_, top_k in masks)
         best = []
         for (context, _), same in groupby(patched, key=lambda one: one[:2]):
             patches = [patch for *_, patch in same]
-            with without_cudnn_attention():
+            with self.runner.working(self.role):
                 states = states_at_masks(self.encoder, context, patches)
-            best.append(_likeliest(self.head(states), most_words))
+                best.append(_likeliest(self.head(states), most_words))
             self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
-        self.runner.seconds[self.role] += time.perf_counter() - began
         return self._words(masks, self._fetch(torch.cat(best)))
 
     def _sides(self, masks: Sequence[tuple[str, str, int]]) -> list[tuple[Tokens, Tokens]]:

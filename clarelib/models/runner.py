@@ -6,8 +6,8 @@ into batches of a fixed number of tokens, and halves a batch that runs out of me
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -195,9 +195,15 @@ class Runner:
 
     def _run_batch(self, name: str, forward: Forward, rows: Sequence[Tokens]) -> Tensor:
         batch = Batch(rows, self)
-        began = time.perf_counter()
-        with without_cudnn_attention():
+        with self.working(name):
             output = forward(batch)
-        self.seconds[name] += time.perf_counter() - began
         self.tokens[name] += batch.tokens
         return output
+
+    @contextmanager
+    def working(self, name: str) -> Iterator[None]:
+        """Every model's work goes in such a block, which counts its time."""
+        began = time.perf_counter()
+        with without_cudnn_attention():
+            yield
+        self.seconds[name] += time.perf_counter() - began

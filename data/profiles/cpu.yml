@@ -15,7 +15,7 @@ n_exact: 30
 n_speed: 3
 n_accuracy: 2000
 n_validation: 400
-n_train: {ag_news: 8000}  # for the large victim and the TextCNN
+n_train: {ag_news: 8000}  # for the TextCNN
 n_augmented: 1200
 
 trained_victims:
@@ -27,8 +27,20 @@ trained_victims:
   sst2: {model: distilbert/distilbert-base-uncased-finetuned-sst-2-english, classes: [negative, positive]}
   mnli: {model: cross-encoder/nli-MiniLM2-L6-H768}
   qnli: {model: cross-encoder/qnli-distilroberta-base, classes: [not_entailment, entailment]}
-trained_large_victims:
-  ag_news: {model: data/victims/ag_news-bert-base}
+
+# The paper's own experiment. Table 2 is run with these changes, on the data sets that have a victim here.
+large_victim:
+  trained_victims:
+    yelp: {model: data/victims/bert-base/yelp}
+    ag_news: {model: data/victims/bert-base/ag_news}
+  n_train: {}  # they were trained on all the rows but the validation rows
+  split: paper_eval
+  encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
+  precision: fp32  # which every machine has, so that any can add rows
+  n_examples: 50
+  n_other: 20
+  n_exact: 10
+  n_accuracy: 1000
 
 # How the adapters in data/victims were trained.
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-3, lora_rank: 16}
@@ -37,7 +49,6 @@ victim_changes:  # the same size of encoder, but pretrained to read two texts to
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
 # Longer, or a tenth of the rows would teach nothing.
 retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}
-large_victim: {base: google-bert/bert-base-uncased, epochs: 1, learning_rate: 5.0e-4, lora_rank: 4}
 textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
 augment_method: clare-frugal
 

@@ -12,7 +12,7 @@ from typing import Any
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from clarelib import Attacker, ClareError, augment
-from clarelib.files.identity import make_identity, newest_revision
+from clarelib.files.identity import make_identity
 from clarelib.files.rows import Row, match_labels
 from clarelib.language import ENGLISH
 from clarelib.models.hardware import describe
@@ -91,7 +91,6 @@ class Case:
             self.rows,
             make_identity("clare", make_settings(**self.lab.options(self.plan)), {}),
             self.options,
-            newest_revision({"method": "clare-frugal"}),
             describe(self.lab.device()),
         ]
 

@@ -26,6 +26,10 @@ HIGHER_IS_BETTER = ("A-rate", "Sim")
 ANY = math.inf
 # Adversarial training on a smaller share of the paper's rows says nothing of the paper's claim.
 LEAST_SHARE_OF_ROWS = 0.5
+UNTESTED = (
+    "A part is untested if it needs people, if its runs are missing, or if they are too unlike "
+    "the paper's, as adversarial training is on under half of its rows."
+)
 
 
 class Claim(NamedTuple):
@@ -134,7 +138,8 @@ class Claims:
         for own in self.judged.values():
             for finding, _ in own:
                 runs |= finding.runs
-        return Table(frame, f"The claims: {tally}", tables.provenance(runs, whole=True))
+        note = tables.provenance(runs, whole=True) if any(runs.values()) else UNTESTED
+        return Table(frame, f"The claims: {tally}", note)
 
     def _line(self, number: int) -> Json:
         verdicts = [verdict for _, verdict in self.judged[number]]
@@ -158,6 +163,12 @@ class Evidence:
         self.profile = study.profile
         self.focus = study.profile.focus
         self._runs: Runs = {}
+
+    @cached_property
+    def of_table_2(self) -> list[tuple[str, "Evidence"]]:
+        """Each main data set, with the evidence that Table 2 shows for it."""
+        main = self.profile.main_datasets
+        return [(dataset, Evidence(self.study.of_table_2(dataset))) for dataset in main]
 
     def run(self, dataset: str, title: str) -> Run | None:
         """None too if its victim is near chance, since an attack on that shows nothing."""
@@ -208,27 +219,26 @@ class Evidence:
 
 
 def _best_on_all(evidence: Evidence) -> Iterator[Finding]:
-    main = evidence.profile.main_datasets
-    for dataset, baseline, metric in product(main, BASELINES, PAPER_METRICS):
-        yield evidence.beats(dataset, "clare", baseline, metric)
+    for (dataset, own), baseline, metric in product(evidence.of_table_2, BASELINES, PAPER_METRICS):
+        yield own.beats(dataset, "clare", baseline, metric)
 
 
 def _ahead_of_bert_attack(evidence: Evidence) -> Iterator[Finding]:
-    for dataset in evidence.profile.main_datasets:
-        yield evidence.beats(dataset, "clare", "bert-attack", "A-rate", by=5.4)
-        yield evidence.beats(dataset, "clare", "bert-attack", "Mod")
+    for dataset, own in evidence.of_table_2:
+        yield own.beats(dataset, "clare", "bert-attack", "A-rate", by=5.4)
+        yield own.beats(dataset, "clare", "bert-attack", "Mod")
 
 
 def _more_similar(evidence: Evidence) -> Iterator[Finding]:
-    for dataset, baseline in product(evidence.profile.main_datasets, BASELINES):
-        yield evidence.beats(dataset, "clare", baseline, "Sim", by=0.02)
+    for (dataset, own), baseline in product(evidence.of_table_2, BASELINES):
+        yield own.beats(dataset, "clare", baseline, "Sim", by=0.02)
 
 
 def _fewer_grammar_errors(evidence: Evidence) -> Iterator[Finding]:
     contextual = ["clare", "bert-attack"]
     textfoolers = ["textfooler", "textfooler-lm"]
-    for dataset, first, second in product(evidence.profile.main_datasets, contextual, textfoolers):
-        yield evidence.beats(dataset, first, second, "GErr")
+    for (dataset, own), first, second in product(evidence.of_table_2, contextual, textfoolers):
+        yield own.beats(dataset, first, second, "GErr")
 
 
 def _best_trade_off(evidence: Evidence) -> Iterator[Finding]:

@@ -70,11 +70,17 @@ class Run:
     def head(self, size: int) -> "Run":
         return self if size >= len(self.rows) else Run(self.manifest, self.rows[:size])
 
+    def begins(self, sample: pd.DataFrame) -> bool:
+        """Whether its rows are the first of this sample."""
+        first = sample.head(len(self.rows))
+        return _hashes(self) == list(map(row_digest, first.text, first.text_pair))
+
     def broken_within(self, percent: float) -> pd.Series:
         """100 for each row broken by changing at most this share of its words, rounded up."""
-        rows = pd.DataFrame(self.rows).set_index("index").loc[self.scores.index]
-        allowed = np.ceil(rows.words.astype(float) * percent / 100)
-        return self.scores["A-rate"].where(rows.modified <= allowed, 0.0)
+        attacked = [self.rows[index] for index in self.scores.index]
+        allowed = np.ceil([row["words"] * percent / 100 for row in attacked])
+        modified = [row["modified"] for row in attacked]
+        return self.scores["A-rate"].where(modified <= allowed, 0.0)
 
     @property
     def edits(self) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Each of our fast paths, timed against the plain library call that it stands in for."""
 
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 
@@ -17,19 +17,13 @@ from clarelib.results import Json
 
 from .random_models import random_texts
 
-REPEATS = 3
+REPEATS = 4
 NEW_WORDS = ["old", "small", "good", "quiet", "warm", "slow", "red", "new", "cold", "fine"]
 
 
 def least_seconds(work: Callable[[], object]) -> float:
-    """Of a few tries, after one to warm up. The least has met the least of others' work."""
-    work()
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    """Of a few tries. The least is warmed up, and has met the least of others' work."""
+    return min(timeit.repeat(work, repeat=REPEATS, number=1))
 
 
 def matrix_rate(runner: Runner) -> float:

@@ -11,7 +11,9 @@ from filelock import FileLock
 
 from clarelib import Attacker, ClareError, Results
 from clarelib.files.digest import digest
+from clarelib.files.identity import differences
 from clarelib.files.manifests import read_manifest
+from clarelib.files.records import Recorder, row_digest
 from clarelib.files.rows import label_key
 from clarelib.models import hardware
 from clarelib.quality.grammar import Grammar
@@ -35,6 +37,17 @@ def records_name(identity: Json, *data: object) -> str:
     _, _, method = identity["method"].rpartition(":")
     # The fingerprint stands for the victim, wherever its folder is.
     return f"{method}-{digest([identity | {'victim': None}, *data])}.jsonl"
+
+
+def _restore_records(export: Run, rows: pd.DataFrame, identity: Json, out: Path) -> None:
+    """Writes the export's rows to `out`, with their text, if they are the beginning of this run."""
+    identity = identity | {"first_row": row_digest(rows.text.iloc[0], rows.text_pair.iloc[0])}
+    if differences(export.manifest["identity"], identity) or not export.begins(rows):
+        return
+    with Recorder(out, identity) as recorder:
+        recorder.begin(len(export.rows), export.manifest["noted"]["hardware"], answers={})
+        for result in export.with_text(rows):
+            recorder.append(result)
 
 
 class Lab:
@@ -191,8 +204,14 @@ class Lab:
         options: Json = self.attacker_options(plan.victim) | changes | cluster
         return Attacker(self.model(plan.victim), **options)
 
-    def attack(self, plan: Plan, rows: pd.DataFrame) -> tuple[Results, Path]:
-        """Plans with one identity and the same first row share their records, across all jobs."""
+    def attack(
+        self, plan: Plan, rows: pd.DataFrame, earlier: Run | None = None
+    ) -> tuple[Results, Path]:
+        """Plans with one identity and the same first row share their records, across all jobs.
+
+        A larger sample goes on from an `earlier` export of the same run, so that a study can grow
+        on another machine. A sample of the same size is a rerun, and takes nothing from it.
+        """
         options = self.options(plan)
         first = rows.iloc[0]
         class_names = self.attacker_options(plan.victim)["class_names"] or ()
@@ -203,12 +222,14 @@ class Lab:
             out.parent.mkdir(parents=True, exist_ok=True)
             # Another job may be making the same records, and is waited for.
             with FileLock(out.with_suffix(".turn")):
+                if earlier and len(earlier.rows) < len(rows) and not out.exists():
+                    _restore_records(earlier, rows, identity, out)
                 # With a limit, records of a larger sample are no sign that rows have been lost.
                 return attacker.attack(rows, out=out, limit=len(rows), **options), out
 
     def run(self, plan: Plan, rows: pd.DataFrame, grammar: Grammar, earlier: Run | None) -> Run:
         """The attack, measured. What an `earlier` export has measured is not measured again."""
-        results, records = self.attack(plan, rows)
+        results, records = self.attack(plan, rows, earlier)
         recorded = read_manifest(records)
         metrics = Metrics(
             grammar,
@@ -223,7 +244,7 @@ class Lab:
         manifest = {
             "identity": recorded["identity"] | {"victim": title},
             "noted": recorded["noted"],
-            "split": self.profile.split_of(plan.dataset),
+            "split": plan.split or self.profile.split_of(plan.dataset),
             "metrics": metrics.models,
             "grammar_failure": grammar.failure if lacks_gerr else None,
         }

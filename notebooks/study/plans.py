@@ -7,7 +7,7 @@ from typing import Literal
 from clarelib.results import Json
 from clarelib.search import Search
 
-RecipeName = Literal["victim", "large_victim", "textcnn"]
+RecipeName = Literal["victim", "textcnn"]
 ExtraRows = Literal["none", "clean", "adversarial"]
 
 
@@ -40,6 +40,7 @@ class Plan:
     infiller: str | None = None
     precision: str | None = None
     preset: str | None = None  # in place of the data set's
+    split: str | None = None  # in place of the profile's
 
     @property
     def title(self) -> str:

@@ -6,11 +6,10 @@ from itertools import cycle
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from clarelib.quality.intervals import Interval, estimate, point_estimates
+from clarelib.quality.intervals import point_estimates
 
 from . import datasets, tables
 from .exports import Runs
@@ -58,48 +57,6 @@ def _finish(figure: Figure, methods: Iterable[str], drawn: Runs) -> Drawn:
     return figure, tables.provenance(drawn, whole=True)
 
 
-def _arms(interval: Interval) -> list[list[float]]:
-    return [[max(0, interval.value - interval.low)], [max(0, interval.high - interval.value)]]
-
-
-def overview(runs: Runs) -> Drawn:
-    """A-rate against queries, and against Sim."""
-    names = _datasets_with(runs, ["clare", "textfooler"])
-    if not names:
-        return None, ""
-    figure, panels = _grid(len(names), 2, (9, 1.3 + 2.2 * len(names)), sharex="col", sharey="row")
-    drawn: Runs = {}
-    for (left, right), name in zip(panels, names, strict=True):
-        drawn |= _points(left, runs, name, "Queries")
-        drawn |= _points(right, runs, name, "Sim")
-        left.set(xscale="log", ylabel="rows broken (%)")
-    panels[-1, 0].set_xlabel("queries a row (fewer is better)")
-    panels[-1, 1].set_xlabel("Sim to the original (higher is better)")
-    shown = {title.removesuffix(EXACT) for _, title in drawn}
-    return _finish(figure, [method for method in METHODS if method in shown], drawn)
-
-
-def _points(axes: Axes, runs: Runs, dataset: str, metric: str) -> Runs:
-    """A point for each method, with its intervals. It gives the runs that it has drawn."""
-    heading = datasets.title(dataset)
-    drawn: Runs = {}
-    for method in METHODS:
-        title = method
-        run = runs.get((dataset, title))
-        if run and run.drafted and metric == "Queries":  # only its exact run has queries
-            title = method + EXACT
-            run = runs.get((dataset, title))
-            heading += f"; exact {method} on {len(run.rows)} rows" if run else ""
-        if run:
-            drawn[dataset, title] = run
-            x = estimate(run.scores[metric])
-            y = estimate(run.scores["A-rate"])
-            style = {"fmt": "o", "color": COLOURS[method], "elinewidth": 1}
-            axes.errorbar(x.value, y.value, _arms(y), _arms(x), **style)  # type: ignore[arg-type]
-    axes.set(title=heading)
-    return drawn
-
-
 def equal_budgets(runs: Runs, methods: Sequence[str]) -> Drawn:
     """The share of the rows broken, against the share of a row's words that may be changed."""
     names = _datasets_with(runs, methods)
@@ -113,9 +70,10 @@ def equal_budgets(runs: Runs, methods: Sequence[str]) -> Drawn:
                 rates = [run.broken_within(percent).mean() for percent in percents]
                 axes.plot(percents, rates, color=COLOURS[method])
         axes.axvline(tables.CAP, color="grey", linestyle=":")
-        axes.set(title=datasets.title(name), xlim=(0, 50), ylim=(0, 100))
+        victim = tables.short(str(tables.setting(runs[name, methods[0]], "victim")))
+        axes.set_title(f"{datasets.title(name)}\n{victim}", fontsize="medium", parse_math=False)
+        axes.set(xlabel="words that may be changed (%)", xlim=(0, 50), ylim=(0, 100))
     panels[0].set_ylabel("rows broken (%)")
-    figure.supxlabel("the most of a row's words that may be changed (%)", fontsize="medium")
     drawn = {(name, method): runs[name, method] for name in names for method in methods}
     return _finish(figure, methods, drawn)
 

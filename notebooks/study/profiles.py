@@ -1,5 +1,6 @@
 """A profile: the data, models and sizes that the notebooks run with. Each key is a parameter."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,17 +20,15 @@ from .plans import VictimPlan
 
 TEXTCNN = "textcnn"
 OUR_PROFILES = ("demo", "cpu", "paper")
-RECIPES = ("victim", "large_victim", "textcnn")
+# A change to one of these mappings need not repeat the rest of it.
+_CHANGED_IN_PART = ("victim", "textcnn", "large_victim")
 # The keys whose values are names of data sets, or are given by data set.
 _NAMING_DATASETS = (
     "main_datasets", "extra_datasets", "beyond_datasets", "draft_datasets", "only", "split",
-    "n_train", "trained_victims", "trained_large_victims", "victim_changes",
+    "n_train", "trained_victims", "victim_changes",
 )  # fmt: skip
-# Whoever changes one of the keys on the right wants the victims on the left trained anew.
-_TRAINED_BY = {
-    "trained_victims": {"victim", "victim_changes", "n_train"},
-    "trained_large_victims": {"large_victim", "n_train"},
-}
+# Whoever changes one of these keys wants the victims trained anew.
+_TRAINING_KEYS = {"victim", "victim_changes", "n_train"}
 _STRICT = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
@@ -45,7 +44,7 @@ def _listed(value: object) -> object:
 _PARSED = BeforeValidator(_parsed)
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Mapping = Annotated[Json, _PARSED]
-Split = Literal["test", "paper_eval", "train"]
+Split = Literal["test", "paper_eval", "validation", "train"]
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=_STRICT)
@@ -89,7 +88,9 @@ class Profile(pydantic.BaseModel):
     focus: str = _key("the data set of Figure 2, and of Tables 3 and 5 to 8")
     own_datasets: Annotated[dict[str, Source], _PARSED] = _key("see docs/batch-jobs.md", {})
     only: Names | None = _key("the data sets to compute now; tables still show all", None)
-    split: Annotated[Split | dict[str, Split], _PARSED] = _key("test, or the authors' paper_eval")
+    split: Annotated[Split | dict[str, Split], _PARSED] = _key(
+        "test, the authors' paper_eval, or validation to tune on"
+    )
     seed: NonNegativeInt = _key("of the sample, the searches and the victims")
     victim_seed: NonNegativeInt | None = _key("of the victims alone, if it is another", None)
 
@@ -107,11 +108,12 @@ class Profile(pydantic.BaseModel):
 
     # The victims
     trained_victims: Annotated[dict[str, Trained], _PARSED] = _key("by data set: a model", {})
-    trained_large_victims: Annotated[dict[str, Trained], _PARSED] = _key("for large_victim", {})
     victim: Mapping = _key("how any other is trained: base, epochs, learning_rate, lora_rank")
     victim_changes: Annotated[dict[str, Json], _PARSED] = _key("by data set: changes to that")
     retrained_changes: Mapping = _key("changes to that recipe for the victims of Table 8")
-    large_victim: Annotated[Json | None, _PARSED] = _key("the recipe of a second victim, or None")
+    large_victim: Annotated[Json | None, _PARSED] = _key(
+        "Table 2's own trained_victims and other keys, or None"
+    )
     textcnn: Mapping = _key("the TextCNN's recipe")
 
     # The attacks
@@ -141,6 +143,8 @@ class Profile(pydantic.BaseModel):
             if isinstance(names, list | dict):
                 check_names(names, self.sources, f"data set in {key}")
         self._check_recipes()
+        if self.large_victim:
+            self.against_large_victim()
         find_method(self.augment_method)
         for source in self.sources.values():
             make_settings(source.preset, **self.settings)
@@ -149,7 +153,6 @@ class Profile(pydantic.BaseModel):
     def _check_recipes(self) -> None:
         victims_of = {
             "victim": [VictimPlan("")],
-            "large_victim": [VictimPlan("", "large_victim")] if self.large_victim else [],
             "textcnn": [VictimPlan("", "textcnn")],
             "victim_changes": [VictimPlan(dataset) for dataset in self.victim_changes],
             "retrained_changes": [VictimPlan("", share=1.0)],
@@ -160,6 +163,20 @@ class Profile(pydantic.BaseModel):
                     self.recipe(victim)
             except pydantic.ValidationError as error:
                 raise explained(error, key) from None
+
+    def against_large_victim(self, fixed: Collection[str] = ()) -> "Profile":
+        """With the changes in `large_victim`, but for those to the `fixed` keys.
+
+        Its main data sets are those that have a victim there, and may be none.
+        """
+        own = {key: value for key, value in (self.large_victim or {}).items() if key not in fixed}
+        check_names(own, KEYS, "key in large_victim")
+        covered = [name for name in self.main_datasets if name in own.get("trained_victims", {})]
+        own |= {"main_datasets": covered, "large_victim": None}
+        try:
+            return Profile(**changed(self.model_dump(), own))
+        except pydantic.ValidationError as error:
+            raise explained(error, "large_victim") from None
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -186,10 +203,9 @@ class Profile(pydantic.BaseModel):
 
     def trained(self, victim: VictimPlan) -> Trained | None:
         """The profile's entry for this victim, if it is already trained."""
-        by_recipe = {"victim": self.trained_victims, "large_victim": self.trained_large_victims}
-        if victim.share is not None:
+        if victim != VictimPlan(victim.dataset):
             return None
-        return by_recipe.get(victim.model, {}).get(victim.dataset)
+        return self.trained_victims.get(victim.dataset)
 
     def recipe(self, victim: VictimPlan) -> Recipe:
         values: Json = {"seed": self.training_seed}
@@ -222,11 +238,10 @@ def changed(values: Json, changes: Json) -> Json:
     """A profile's values with some changed."""
     check_names(changes, KEYS, "parameter")
     merged = dict(values)
-    for trained, recipe_keys in _TRAINED_BY.items():
-        if recipe_keys & changes.keys():
-            merged[trained] = {}
+    if _TRAINING_KEYS & changes.keys():
+        merged["trained_victims"] = {}
     for key, value in changes.items():
-        if key in RECIPES:
+        if key in _CHANGED_IN_PART:
             value = _parsed(value)
             # A recipe that names no base changes the one before. Any other replaces it.
             if isinstance(value, dict) and "base" not in value:

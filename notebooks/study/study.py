@@ -1,5 +1,6 @@
 """What a notebook holds: a profile, its folders, and all that has been exported to them."""
 
+import copy
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -58,7 +59,9 @@ class Study:
         self.replay = _as_bool(replay)
 
         is_committed = is_checkout(root) and self.name != "demo"
-        self.job = job_name(self.name, self._changes_to(path), is_committed)
+        self._changes = self._changes_to(path)
+        self._ending = ""  # of the names of its runs and victims in the exports
+        self.job = job_name(self.name, self._changes, is_committed)
         self.work = root / "runs" / self.name  # shared by all the profile's jobs
         self.own_work = self.work if self.job == self.name else self.work / self.job
         self.figures = Figures(root / "figures" / self.job)
@@ -106,16 +109,33 @@ class Study:
 
         return Lab(self.profile, self.work)
 
+    @cached_property
+    def large(self) -> "Study":
+        """The same job against the large victims. A key that the job changes holds there too."""
+        study = copy.copy(self)
+        vars(study).pop("lab", None)
+        study.profile = self.profile.against_large_victim(fixed=self._changes)
+        study._ending = "-large"
+        return study
+
+    def of_table_2(self, dataset: str) -> "Study":
+        """The paper attacks a large victim, so Table 2 does wherever there is one."""
+        return self.large if dataset in self.large.profile.main_datasets else self
+
     def computes(self, dataset: str) -> bool:
         return not self.replay and dataset in (self.profile.only or [dataset])
 
-    def data(self, dataset: str) -> pd.DataFrame:
-        return datasets.load(self.profile.sources[dataset], self.profile.split_of(dataset))
+    def data(self, dataset: str, split: str | None = None) -> pd.DataFrame:
+        split = split or self.profile.split_of(dataset)
+        if split == "validation":
+            _, validation = self.lab.training_rows(VictimPlan(dataset))
+            return validation
+        return datasets.load(self.profile.sources[dataset], split)
 
-    def rows(self, dataset: str, size: int | None = None) -> pd.DataFrame:
+    def rows(self, dataset: str, size: int | None = None, split: str | None = None) -> pd.DataFrame:
         """The seeded held-out rows that are attacked."""
         size = self.profile.sample_size(dataset, size)
-        return datasets.sample(self.data(dataset), size, self.profile.seed)
+        return datasets.sample(self.data(dataset, split), size, self.profile.seed)
 
     def measured(
         self, name: str, compute: Callable[[], object] | None = None, key: object = None
@@ -135,8 +155,9 @@ class Study:
 
     def victim(self, victim: VictimPlan) -> Json | None:
         """The victim's recipe, accuracy and data, or None. It is trained if need be."""
+        name = victim.export_name + self._ending
         if not self.computes(victim.dataset):
-            return self.measured(victim.export_name)
+            return self.measured(name)
         attacker = self.lab.attacker(victim)
         key = [
             Path(self.lab.model(victim)).name,
@@ -145,7 +166,7 @@ class Study:
             self.profile.n_accuracy,
             self.profile.seed,
         ]
-        return dict(self.measured(victim.export_name, lambda: self.lab.describe(victim), key))
+        return dict(self.measured(name, lambda: self.lab.describe(victim), key))
 
     def run(self, plans: Iterable[Plan]) -> Runs:
         """Each plan's run, by data set and title. It attacks and measures whatever is missing."""
@@ -162,7 +183,8 @@ class Study:
         earlier = None
         with suppress(ClareError):  # a damaged export is about to be written anew
             earlier = self.read(*plan.key)
-        run = self.lab.run(plan, self.rows(plan.dataset, plan.size), grammar, earlier)
+        rows = self.rows(plan.dataset, plan.size, plan.split)
+        run = self.lab.run(plan, rows, grammar, earlier)
         # A trial on a few rows never takes the place of hours of work.
         if not earlier or len(run.rows) >= len(earlier.rows):
             run.write(self._path(*plan.key))
@@ -201,14 +223,11 @@ class Study:
         if not (all(runs) and has_text):
             dataset = EXAMPLES_DATASET
             runs = [demo_run(method) for method in methods]
-        source = self.profile.sources[dataset]
-        results = [
-            run.with_text(datasets.load(source, run.manifest["split"])) for run in runs if run
-        ]
+        results = [run.with_text(self.data(dataset, run.manifest["split"])) for run in runs if run]
         return dataset, results
 
     def _path(self, dataset: str, title: str) -> Path:
-        return self.exported / dataset / f"{file_name(title)}.jsonl"
+        return self.exported / dataset / f"{file_name(title)}{self._ending}.jsonl"
 
 
 def demo_run(method: str) -> Run:

@@ -76,12 +76,12 @@ def setting(run: Run | None, name: str) -> object:
     return run.manifest["identity"][name] if run else NOT_RUN
 
 
-def _precisions(runs: Runs) -> list[str]:
-    """Where they differ, each names its data sets. A long study is run on several machines."""
+def _by_dataset(runs: Runs, key: str) -> list[str]:
+    """The runs' values of one part of their identity. Where they differ, each names its data."""
     titles_of: dict[str, list[str]] = defaultdict(list)
     for (dataset, _), run in runs.items():
-        if run:
-            titles_of[run.manifest["identity"]["precision"]].append(datasets.title(dataset))
+        if run and key in run.manifest["identity"]:
+            titles_of[short(run.manifest["identity"][key])].append(datasets.title(dataset))
     if len(titles_of) < 2 or len({dataset for dataset, _ in runs}) < 2:
         return list(titles_of)
     return [f"{name} ({_distinct(titles)})" for name, titles in titles_of.items()]
@@ -116,18 +116,19 @@ def provenance(
     def names(part: str, key: str) -> list[str]:
         return [short(str(run.manifest[part][key])) for run in found if key in run.manifest[part]]
 
+    def with_data(key: str) -> list[str]:
+        return _by_dataset(by_name, key) or names("identity", key)
+
     facts: dict[str, Sequence[object]] = {
-        "Victim": names("identity", "victim"),
-        "Filter": names("identity", "encoder"),
+        "Victim": with_data("victim"),
+        "Filter": with_data("encoder"),
         "Sim": names("metrics", "encoder"),
         "PPL": names("metrics", "language_model"),
         "Synonyms": names("identity", "synonyms"),
         "Words tried at a mask": names("identity", "top_k"),
         "Drafted": [run.manifest["identity"]["method"] for run in found if run.drafted],
         "Run with an earlier, slower revision": _of_earlier_revision(by_name),
-        "Precision": _precisions(runs)
-        if isinstance(runs, dict)
-        else names("identity", "precision"),
+        "Precision": with_data("precision"),
         "Rows sampled": sorted(len(run.rows) for run in found),
         "Hardware": names("noted", "hardware") if hardware else [],
         "Search judge": names("identity", "judge") if judges else [],

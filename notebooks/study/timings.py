@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from clarelib.errors import check_names
+from clarelib.files.identity import newest_revision
 from clarelib.results import Json
 
 from . import tables
@@ -32,7 +33,8 @@ class Timings:
         if not measure or not self.study.computes(self.cases[name]["dataset"]):
             return self._measured(path)
         case = self._case(name)
-        return self._measured(path, lambda: measure(case), case.key)
+        revision = newest_revision({"method": attack})
+        return self._measured(path, lambda: measure(case), [case.key, revision])
 
     def attacks_of(self, name: str, known: Iterable[str]) -> list[str]:
         """Those that the case names, or else all that are known."""

@@ -12,7 +12,6 @@ An edit reaches the rest of the text only through attention. So:
 In the shapes below, `tokens` are those of the unedited text, and `new` those that one edit writes.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from os.path import commonprefix
@@ -121,16 +120,15 @@ class Drafter:
 
     def drafts(self, text: Tokens, watched: int, edited: Sequence[Tokens]) -> Tensor:
         """For each edited text, the estimated change in the watched class's log-odds."""
-        began = time.perf_counter()
-        layers = self._trace(text, watched)
         splices = [Splice.between(text, other) for other in edited]
         batches = self._batches(dict.fromkeys(splices), len(text.ids))
-        drafts = torch.cat([self._drafts(layers, batch) for batch in batches])
+        with self.runner.working("drafts"):
+            layers = self._trace(text, watched)
+            drafts = torch.cat([self._drafts(layers, batch) for batch in batches])
 
         in_batch_order = (splice for batch in batches for splice in batch)
         place_of = {splice: place for place, splice in enumerate(in_batch_order)}
         places = self.runner.send([place_of[splice] for splice in splices])
-        self.runner.seconds["drafts"] += time.perf_counter() - began
         return drafts[places]
 
     def _batches(self, splices: Iterable[Splice], tokens: int) -> list[list[Splice]]:
