@@ -78,7 +78,7 @@ def replay_environment(folder=None):
 
 
 if __name__ == "__main__":
-    os.environ |= replay_environment()
+    os.environ |= replay_environment() | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     for path in NOTEBOOKS:
         if path.name.startswith(tuple(sys.argv[1:]) or ""):
             notebook = nbformat.read(path, as_version=4)

@@ -137,6 +137,11 @@ def test_no_committed_figure_and_no_table_in_the_docs_is_stale():
 
 
 @each_notebook
+def test_no_stored_output_holds_a_download_bar(path):
+    assert not any("B/s]" in str(cell.outputs) for cell in code_cells(path))
+
+
+@each_notebook
 def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
     for cell in code_cells(path):
         if "parameters" not in tags(cell):

@@ -72,7 +72,7 @@ def equal_budgets(runs: Runs, methods: Sequence[str]) -> Drawn:
         axes.axvline(tables.CAP, color="grey", linestyle=":")
         victim = tables.short(str(tables.setting(runs[name, methods[0]], "victim")))
         axes.set_title(f"{datasets.title(name)}\n{victim}", fontsize="medium", parse_math=False)
-        axes.set(xlabel="words that may be changed (%)", xlim=(0, 50), ylim=(0, 100))
+        axes.set(xlabel="words that may be changed (%)", xlim=(0, 50), ylim=(0, 103))
     panels[0].set_ylabel("rows broken (%)")
     drawn = {(name, method): runs[name, method] for name in names for method in methods}
     return _finish(figure, methods, drawn)
