@@ -148,4 +148,6 @@ def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_c
         in (tmp_path / "runs/mine/notebooks/03_baselines.ipynb").read_text()
     )
     table = pd.read_csv(tmp_path / "figures/mine/table02_main.csv")
-    assert set(table["Data set"]) == {"films"} and set(table.Rows) == {2} and len(table) == 5
+    assert set(table["Data set"]) == {"films"} and set(table.Rows) == {2} and len(table) == 4
+    searches = pd.read_csv(tmp_path / "figures/mine/table02_released.csv")
+    assert "clare-frugal" in list(searches.Method)
