@@ -32,6 +32,7 @@ def outside_the_checkout(tmp_path, monkeypatch):
         ({"focus": "sst"}, "data set in focus"),
         ({"victim": {"epochs": 0}}, "victim.epochs: input should be greater than 0"),
         ({"victim": {"epoch": 1}}, "victim.epoch: "),
+        ({"victim": {"int8": True}}, "victim: .*int8 .* needs a lora_rank"),
         ({"large_victim": {"epochs": 1}}, "unknown key in large_victim 'epochs'"),
         ({"large_victim": {"n_examples": 0}}, "large_victim.n_examples: input should be greater"),
         ({"victim_changes": {"mrpc": {"learning_rate": "fast"}}}, "victim_changes.learning_rate"),
@@ -223,3 +224,13 @@ def test_validation_rows_are_neither_trained_on_nor_reported():
     others = {*trained_on.text, *study.data("demo_topics", "test").text}
     texts = set(study.rows("demo_topics").text)
     assert len(texts) == study.profile.n_validation and not texts & others
+
+
+def test_an_adapters_validation_rows_are_those_that_it_was_not_trained_on(monkeypatch):
+    # With few training rows, a local copy's are drawn from its first, uniform block alone.
+    rows = pd.DataFrame({"label": "World", "text": map(str, range(40_000)), "text_pair": ""})
+    monkeypatch.setenv("CLARE_DATA", "anywhere")
+    monkeypatch.setattr(datasets, "load", lambda source, split: rows)
+    study = Study("cpu")
+    trained_on, _ = datasets.training_rows("ag_news", None, study.profile.n_validation, seed=0)
+    assert not set(study.data("ag_news", "validation").text) & set(trained_on.text)

@@ -23,6 +23,7 @@ from clarelib.models.victims.textcnn import TextCNN
 pytestmark = pytest.mark.slow
 
 FP32 = shared_runner("cpu", "fp32")
+SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ADAPTERS = home() / "data" / "victims"
 
 
@@ -50,9 +51,16 @@ def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
     assert train(recipe, rows[1:], validation, labels, tmp_path / "a", "cpu") != first
 
 
-def test_training_that_is_killed_resumes_and_ends_with_the_same_weights(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "recipe",
+    [Recipe(TEXTCNN, 3, 3e-3, 8), Recipe(SMALL_ENCODER, 3, 1e-3, 8, lora_rank=2, int8=True)],
+    ids=["textcnn", "int8 adapter"],
+)
+def test_training_that_is_killed_resumes_and_ends_with_the_same_weights(
+    recipe, tmp_path, monkeypatch
+):
     rows, validation = datasets.training_rows("demo_reviews", 32, 8, 0)
-    job = Recipe(TEXTCNN, 3, 3e-3, 8), rows, validation, ("negative", "positive")
+    job = recipe, rows, validation, ("negative", "positive")
     whole = train(*job, tmp_path / "whole", "cpu")
 
     steps, real_step = [], training.Training._step
@@ -69,9 +77,8 @@ def test_training_that_is_killed_resumes_and_ends_with_the_same_weights(tmp_path
         train(*job, tmp_path / "killed", "cpu")
     resumed = train(*job, tmp_path / "killed", "cpu")
     assert steps == [*range(7), *range(6, 12)] and not (resumed / "state.pt").exists()
-    assert (resumed / "model.safetensors").read_bytes() == (
-        whole / "model.safetensors"
-    ).read_bytes()
+    [weights] = whole.glob("*.safetensors")
+    assert (resumed / weights.name).read_bytes() == weights.read_bytes()
 
 
 def test_training_in_bf16_follows_fp32_and_keeps_fp32_weights(tmp_path):

@@ -62,8 +62,8 @@ class Int8Linear:
 
     ZERO = 128  # inputs are rounded to 0..255, and this stands for zero
 
-    def __init__(self, weight: Tensor, bias: Tensor, input_size: Tensor | None) -> None:
-        self.bias = bias
+    def __init__(self, weight: Tensor, bias: Tensor | None, input_size: Tensor | None) -> None:
+        self.bias = weight.new_zeros(len(weight)) if bias is None else bias
         self.smoothing = None
         if input_size is not None:
             # A few input channels are far larger than the rest. The weights take half of that.

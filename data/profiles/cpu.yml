@@ -33,7 +33,7 @@ large_victim:
   trained_victims:
     yelp: {model: data/victims/bert-base/yelp}
     ag_news: {model: data/victims/bert-base/ag_news}
-  n_train: {}  # they were trained on all the rows but the validation rows
+  draft_datasets: [yelp, ag_news]
   split: paper_eval
   encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
   precision: fp32  # which every machine has, so that any can add rows

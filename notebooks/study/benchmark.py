@@ -28,7 +28,6 @@ from .folders import home
 from .hardening import fit_linear
 from .lab import Lab
 from .plans import Plan, VictimPlan, victim_title
-from .profiles import Profile, changed
 from .random_models import random_texts
 from .stopwatches import time_engine, time_in_new_process
 from .study import Study
@@ -53,7 +52,7 @@ class Case:
 
         A `linear` victim counts words, and costs next to nothing, so only our own work is timed.
         """
-        profile = Profile(**changed(study.profile.model_dump(), changes))
+        profile = study.profile.with_changes(changes, "speed_cases")
         self.lab = Lab(profile, study.work)
         self.plan = Plan(dataset, settings={"draft": False})
         victim = VictimPlan(dataset)

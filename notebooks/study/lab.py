@@ -101,7 +101,8 @@ class Lab:
     ) -> Path:
         """The folder of a model that is trained on these rows."""
         device = self.device()
-        precision = hardware.best_precision(device, self.profile.precision)
+        wanted = "int8" if recipe.int8 else self.profile.precision
+        precision = hardware.best_precision(device, wanted)
         return train(
             replace(recipe, bf16=precision == "bf16"),
             rows,
@@ -196,7 +197,7 @@ class Lab:
 
     def _attacker_of(self, plan: Plan) -> AbstractContextManager[Attacker]:
         profile = self.profile
-        asked_for = {"infiller": plan.infiller, "precision": plan.precision}
+        asked_for = {name: getattr(plan, name) for name in ("encoder", "infiller", "precision")}
         changes = {name: value for name, value in asked_for.items() if value}
         if not (profile.workers or profile.ray_address):
             return nullcontext(self.attacker(plan.victim, **changes))
@@ -244,7 +245,7 @@ class Lab:
         manifest = {
             "identity": recorded["identity"] | {"victim": title},
             "noted": recorded["noted"],
-            "split": plan.split or self.profile.split_of(plan.dataset),
+            "split": self.profile.split_of(plan.dataset, plan.split),
             "metrics": metrics.models,
             "grammar_failure": grammar.failure if lacks_gerr else None,
         }

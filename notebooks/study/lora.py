@@ -1,5 +1,8 @@
 """Training only an adapter: two thin matrices beside each of a model's frozen linear layers."""
 
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -7,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from clarelib.models.linear import product
+from clarelib.models.hardware import DTYPES
+from clarelib.models.linear import Int8Linear, Linear, product
 
 
 def with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
@@ -26,29 +30,59 @@ def with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
     return peft.get_peft_model(model, config)
 
 
-def multiply_fast(model: nn.Module, dtype: torch.dtype) -> None:
-    """Has each adapted layer multiply in `dtype`, on the device where it now is.
+def multiply_fast(model: nn.Module, precision: str, sample: object) -> None:
+    """Has each adapted layer multiply in this precision, on the device where it now is.
 
     peft's own layers convert their frozen weights at each step, and copy each output three times.
+    `sample` is a batch that the model takes. int8 is fitted to the values that it gives rise to.
     """
     from peft.tuners.lora import Linear as AdaptedLinear
 
-    for layer in model.modules():
-        if isinstance(layer, AdaptedLinear):
-            frozen = _FrozenWeights(layer.base_layer, dtype)
-            down, up = layer.lora_A["default"], layer.lora_B["default"]
-            layer.forward = partial(_adapted_product, frozen, down, up)
+    layers = [layer for layer in model.modules() if isinstance(layer, AdaptedLinear)]
+    sizes = _input_sizes(model, layers, sample) if precision == "int8" else {}
+    for layer in layers:
+        frozen = _FrozenWeights(layer.base_layer, precision, sizes.get(layer))
+        down, up = layer.lora_A["default"], layer.lora_B["default"]
+        layer.forward = partial(_adapted_product, frozen, down, up)
+
+
+@torch.no_grad()
+def _input_sizes(
+    model: nn.Module, layers: Sequence[nn.Module], sample: object
+) -> dict[nn.Module, Tensor]:
+    """For each layer, the typical size of each input channel. Their mean is 1."""
+    sizes = {}
+
+    def measure(layer: nn.Module, arguments: tuple[Tensor]) -> None:
+        tokens = arguments[0].flatten(0, -2)  # (tokens, inputs)
+        # Each token is rounded on its own scale, so a few huge tokens must not decide for all.
+        scaled = nn.functional.normalize(tokens, p=math.inf)
+        size = scaled.square().mean(dim=0).sqrt()  # (inputs,)
+        sizes[layer] = size / size.mean()
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(measure))
+        model(sample)
+    return sizes
 
 
 class _FrozenWeights:
     """A layer's weights, laid out once for the forward pass and once for the backward."""
 
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
-        weight = layer.weight.detach().to(dtype)
-        bias = None if layer.bias is None else layer.bias.detach().to(dtype)
-        self.dtype = dtype
-        self.forward = product(weight, bias)
-        self.backward = product(weight.T.contiguous(), None)
+    forward: Linear
+    backward: Linear
+
+    def __init__(self, layer: nn.Linear, precision: str, input_size: Tensor | None) -> None:
+        self.dtype = DTYPES[precision]
+        weight = layer.weight.detach().to(self.dtype)  # (outputs, inputs)
+        bias = None if layer.bias is None else layer.bias.detach().to(self.dtype)
+        if precision == "int8":
+            self.forward = Int8Linear(weight, bias, input_size)
+            self.backward = Int8Linear(weight.T.contiguous(), None, None)
+        else:
+            self.forward = product(weight, bias)
+            self.backward = product(weight.T.contiguous(), None)
 
 
 def _adapted_product(

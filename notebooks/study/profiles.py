@@ -59,9 +59,18 @@ class Recipe:
     seed: NonNegativeInt = 0
     bf16: bool = False  # for the products only: the weights stay in fp32
     lora_rank: PositiveInt | None = None  # train only an adapter of this rank, and the head
+    int8: bool | None = None  # for an adapter's frozen layers: fast on a CPU that has no bf16
+
+    def __post_init__(self) -> None:
+        if self.int8 and not self.lora_rank:
+            raise ValueError("int8 is for an adapter's frozen layers, so it needs a lora_rank")
+
+    @property
+    def precision(self) -> str:
+        return "int8" if self.int8 else "bf16" if self.bf16 else "fp32"
 
     def stored(self) -> Json:
-        """An unused `lora_rank` is left out, so a checkpoint from before it keeps its name."""
+        """What is unset is left out, so that a new key renames no checkpoint."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
@@ -170,13 +179,17 @@ class Profile(pydantic.BaseModel):
         Its main data sets are those that have a victim there, and may be none.
         """
         own = {key: value for key, value in (self.large_victim or {}).items() if key not in fixed}
-        check_names(own, KEYS, "key in large_victim")
         covered = [name for name in self.main_datasets if name in own.get("trained_victims", {})]
         own |= {"main_datasets": covered, "large_victim": None}
+        return self.with_changes(own, "large_victim")
+
+    def with_changes(self, changes: Json, source: str) -> "Profile":
+        """`source` is the key that holds the changes. An error names it."""
+        check_names(changes, KEYS, f"key in {source}")
         try:
-            return Profile(**changed(self.model_dump(), own))
+            return Profile(**changed(self.model_dump(), changes))
         except pydantic.ValidationError as error:
-            raise explained(error, "large_victim") from None
+            raise explained(error, source) from None
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -190,8 +203,9 @@ class Profile(pydantic.BaseModel):
     def training_seed(self) -> int:
         return self.seed if self.victim_seed is None else self.victim_seed
 
-    def split_of(self, dataset: str) -> str:
-        return self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
+    def split_of(self, dataset: str, wanted: str | None = None) -> str:
+        usual = self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
+        return wanted or usual
 
     def train_size(self, dataset: str) -> int | None:
         return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train

@@ -126,11 +126,17 @@ class Study:
         return not self.replay and dataset in (self.profile.only or [dataset])
 
     def data(self, dataset: str, split: str | None = None) -> pd.DataFrame:
-        split = split or self.profile.split_of(dataset)
-        if split == "validation":
-            _, validation = self.lab.training_rows(VictimPlan(dataset))
-            return validation
-        return datasets.load(self.profile.sources[dataset], split)
+        profile = self.profile
+        source = profile.sources[dataset]
+        split = profile.split_of(dataset, split)
+        if split != "validation":
+            return datasets.load(source, split)
+        # n_train is for victims still to be trained. Our adapters held these rows out of them all.
+        size = None if dataset in profile.trained_victims else profile.train_size(dataset)
+        _, validation = datasets.training_rows(
+            source, size, profile.n_validation, profile.training_seed
+        )
+        return validation
 
     def rows(self, dataset: str, size: int | None = None, split: str | None = None) -> pd.DataFrame:
         """The seeded held-out rows that are attacked."""

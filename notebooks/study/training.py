@@ -181,7 +181,8 @@ class Training:
         self.reduced_type = torch.float16 if fp16 else torch.bfloat16
         self.is_reduced = fp16 or recipe.bf16
         if recipe.lora_rank:
-            multiply_fast(self.model, self.reduced_type if self.is_reduced else torch.float32)
+            first_batch = [self.texts[row] for row in self.batches[0]]
+            multiply_fast(self.model, "fp16" if fp16 else recipe.precision, first_batch)
 
         self.steps_done = 0
         self.seconds = 0.0
