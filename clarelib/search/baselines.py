@@ -22,15 +22,15 @@ Propose = Callable[[Target, Mask], Steps[list[Edit]]]
 
 
 def textfooler(target: Target) -> Outcome:
-    return _replace_greedily(target, synonyms)
+    return replace_greedily(target, synonyms)
 
 
 def textfooler_lm(target: Target) -> Outcome:
-    return _replace_greedily(target, fluent_synonyms)
+    return replace_greedily(target, fluent_synonyms)
 
 
 def bert_attack(target: Target) -> Outcome:
-    return _replace_greedily(target, bert_predictions, BERT_ATTACK_MAX_MODIFIED)
+    return replace_greedily(target, bert_predictions, BERT_ATTACK_MAX_MODIFIED)
 
 
 def rank_words(target: Target) -> Steps[list[Mask]]:
@@ -50,7 +50,7 @@ def rank_words(target: Target) -> Steps[list[Mask]]:
     return sorted(masks, key=lambda mask: -importance[mask])
 
 
-def _replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Outcome:
+def replace_greedily(target: Target, propose: Propose, max_modified: float = math.inf) -> Outcome:
     """At each word, takes the first proposal that flips the label, or else the most damaging."""
     made: list[Edit] = []
     current = target.goal.distance(target.clean)

@@ -1,9 +1,16 @@
-"""Our figures beside someone else's rerun of the authors' code."""
+"""Our figures beside someone else's rerun of the authors' code, and why they differ."""
+
+from dataclasses import replace
 
 import pandas as pd
 
-from . import datasets, tables
-from .exports import Runs
+from clarelib.quality.intervals import difference
+from clarelib.results import Json
+
+from . import datasets, suspects, tables
+from .exports import Runs, on_same_rows
+from .plans import Plan
+from .profiles import Profile
 
 METRICS = ["A-rate", "Mod", "PPL", "Sim"]
 CREDIT = (
@@ -21,6 +28,13 @@ THEIRS = {
     ("qnli", "textfooler"): "52.86 16.35 168 0.672",
     ("qnli", "clare-released"): "64.03 12.02 80 0.727",
 }
+UNCHANGED = "none"
+# Where ours are far from theirs: what is changed, one thing in each run.
+TRIED = {
+    ("yelp", "textfooler"): ["threshold 0.8", "nearest synonyms"],
+    ("yelp", "clare-released"): ["Insert off by one"],
+    ("ag_news", "textfooler"): ["threshold 0.7", "threshold 0.8", "nearest synonyms"],
+}
 
 
 def beside(runs: Runs) -> tuple[pd.DataFrame, str]:
@@ -36,3 +50,63 @@ def beside(runs: Runs) -> tuple[pd.DataFrame, str]:
         lines.append([*names, "theirs", "", *THEIRS[dataset, method].split()])
     frame = pd.DataFrame(lines, columns=["Data set", "Method", "Run", "Rows", *METRICS])
     return frame, f"{CREDIT} Ours: {tables.provenance(ours, whole=True)}"
+
+
+def _title(method: str, change: str) -> str:
+    return f"{method}, validation" if change == UNCHANGED else f"{method}, validation, {change}"
+
+
+def trials(profile: Profile) -> list[Plan]:
+    """The runs in TRIED, and each method unchanged, on rows that Table 2 does not use."""
+    changes: dict[str, Json] = {
+        UNCHANGED: {},
+        # The authors' code holds TextFooler to 0.7 on every data set, and the rerun's to 0.8.
+        "threshold 0.7": {"settings": {"sim": 0.7}},
+        "threshold 0.8": {"settings": {"sim": 0.8}},
+        # A search of our own gets CLARE's settings, so it is given those of its method.
+        "nearest synonyms": {
+            "method": suspects.textfooler_nearest,
+            "settings": {"protect_modifiers": False},
+        },
+        "Insert off by one": {
+            "method": suspects.released_off_by_one,
+            "settings": {"draft": profile.draft},
+        },
+    }
+    plans = []
+    for (dataset, method), tried in TRIED.items():
+        if dataset not in profile.main_datasets:
+            continue
+        usual = Plan(dataset, method, size=profile.n_other, split="validation")
+        for change in [UNCHANGED, *tried]:
+            plans.append(replace(usual, name=_title(method, change), **changes[change]))
+    return plans
+
+
+def one_at_a_time(runs: Runs) -> tuple[pd.DataFrame, str]:
+    """The table of the `trials`, and its note. A change's effect is paired by row."""
+    runs = on_same_rows(runs)
+    lines = []
+    unchanged: Runs = {}
+    for (dataset, method), tried in TRIED.items():
+        usual = runs.get((dataset, _title(method, UNCHANGED)))
+        unchanged[dataset, method] = usual
+        for change in [UNCHANGED, *tried]:
+            run = runs.get((dataset, _title(method, change)))
+            if not (usual and run):
+                continue
+            effect = difference(run.scores["A-rate"], usual.scores["A-rate"])
+            their_rate, *_ = THEIRS[dataset, method].split()
+            lines.append(
+                {
+                    "Data set": datasets.title(dataset),
+                    "Method": method,
+                    "Change": change,
+                    "Rows": len(run.scores),
+                    "A-rate": tables.cell(run, "A-rate"),
+                    "Effect": "" if change == UNCHANGED else effect.text(),
+                    "Theirs": their_rate,
+                    "Mod": tables.cell(run, "Mod"),
+                }
+            )
+    return pd.DataFrame(lines), f"{CREDIT} Ours, on validation rows: {tables.provenance(unchanged)}"
