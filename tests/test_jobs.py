@@ -203,12 +203,12 @@ def test_table_2_has_its_own_victims_rows_and_filter_where_the_profile_has_a_lar
     assert large.lab.model(VictimPlan("yelp")) != small == study.lab.model(VictimPlan("yelp"))
     assert large.profile.split_of("ag_news") == "paper_eval"
     assert large.profile.encoder != study.profile.encoder
-    assert study.of_table_2("mnli") is study
+    assert study.of_table_2("sst2") is study
     assert Study("demo").large.profile.main_datasets == []
 
 
 def test_a_jobs_changes_hold_for_the_large_victims_too():
-    changed = Study("cpu", n_examples=3, encoder="use", seed=4, main_datasets="yelp,qnli").large
+    changed = Study("cpu", n_examples=3, encoder="use", seed=4, main_datasets="yelp,sst2").large
     assert (changed.profile.n_examples, changed.profile.encoder) == (3, "use")
     assert (changed.profile.seed, changed.profile.main_datasets) == (4, ["yelp"])
     longer = Study("cpu", large_victim="{n_examples: 500}")

@@ -186,7 +186,7 @@ def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_p
     )
 
 
-@pytest.mark.parametrize("name", ["yelp", "ag_news"])
+@pytest.mark.parametrize("name", ["yelp", "ag_news", "mnli", "qnli"])
 def test_each_large_victim_is_a_small_adapter_for_bert_base(name, tmp_path):
     lab = Study("cpu", output_dir=tmp_path).large.lab
     assert lab.training(VictimPlan(name))["recipe"]["base"] == "google-bert/bert-base-uncased"

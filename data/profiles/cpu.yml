@@ -33,6 +33,8 @@ large_victim:
   trained_victims:
     yelp: {model: data/victims/bert-base/yelp}
     ag_news: {model: data/victims/bert-base/ag_news}
+    mnli: {model: data/victims/bert-base/mnli}
+    qnli: {model: data/victims/bert-base/qnli}
   draft_datasets: [yelp, ag_news]
   split: paper_eval
   encoder: sentence-transformers/distiluse-base-multilingual-cased-v1

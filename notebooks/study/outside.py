@@ -85,14 +85,15 @@ def trials(profile: Profile) -> list[Plan]:
 
 def one_at_a_time(runs: Runs) -> tuple[pd.DataFrame, str]:
     """The table of the `trials`, and its note. A change's effect is paired by row."""
-    runs = on_same_rows(runs)
     lines = []
     unchanged: Runs = {}
     for (dataset, method), tried in TRIED.items():
-        usual = runs.get((dataset, _title(method, UNCHANGED)))
+        key_of = {change: (dataset, _title(method, change)) for change in [UNCHANGED, *tried]}
+        own = on_same_rows({key: runs.get(key) for key in key_of.values()})
+        usual = own[key_of[UNCHANGED]]
         unchanged[dataset, method] = usual
-        for change in [UNCHANGED, *tried]:
-            run = runs.get((dataset, _title(method, change)))
+        for change, key in key_of.items():
+            run = own[key]
             if not (usual and run):
                 continue
             effect = difference(run.scores["A-rate"], usual.scores["A-rate"])
@@ -109,4 +110,5 @@ def one_at_a_time(runs: Runs) -> tuple[pd.DataFrame, str]:
                     "Mod": tables.cell(run, "Mod"),
                 }
             )
-    return pd.DataFrame(lines), f"{CREDIT} Ours, on validation rows: {tables.provenance(unchanged)}"
+    ours = tables.provenance(unchanged, whole=True)
+    return pd.DataFrame(lines), f"{CREDIT} Ours, on validation rows: {ours}"
