@@ -39,7 +39,7 @@ large_victim:
   split: paper_eval
   encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
   precision: fp32  # which every machine has, so that any can add rows
-  n_examples: 40
+  n_examples: 100
   n_other: 20
   n_exact: 10
   n_accuracy: 1000

@@ -197,7 +197,7 @@ class Lab:
 
     def _attacker_of(self, plan: Plan) -> AbstractContextManager[Attacker]:
         profile = self.profile
-        asked_for = {name: getattr(plan, name) for name in ("encoder", "infiller", "precision")}
+        asked_for = {name: getattr(plan, name) for name in ("infiller", "precision")}
         changes = {name: value for name, value in asked_for.items() if value}
         if not (profile.workers or profile.ray_address):
             return nullcontext(self.attacker(plan.victim, **changes))

@@ -7,7 +7,7 @@ import pandas as pd
 from clarelib.quality.intervals import difference
 from clarelib.results import Json
 
-from . import datasets, suspects, tables
+from . import datasets, suspects, tables, thresholds
 from .exports import Runs, on_same_rows
 from .plans import Plan
 from .profiles import Profile
@@ -40,6 +40,11 @@ TRIED = {
 def beside(runs: Runs) -> tuple[pd.DataFrame, str]:
     """The table and its note. Each of our runs stands on all its own rows."""
     ours = {key: runs.get(key) for key in THEIRS}
+    # The authors' code has one threshold for TextFooler, which is not always Table 2's.
+    for dataset, _ in THEIRS:
+        as_in_code = (dataset, thresholds.title(thresholds.IN_THE_CODE))
+        if as_in_code in runs:
+            ours[dataset, "textfooler"] = runs[as_in_code]
     lines = []
     for (dataset, method), run in ours.items():
         if not run:
@@ -49,7 +54,8 @@ def beside(runs: Runs) -> tuple[pd.DataFrame, str]:
         lines.append([*names, "ours", len(run.scores), *cells])
         lines.append([*names, "theirs", "", *THEIRS[dataset, method].split()])
     frame = pd.DataFrame(lines, columns=["Data set", "Method", "Run", "Rows", *METRICS])
-    return frame, f"{CREDIT} Ours: {tables.provenance(ours, whole=True)}"
+    note = tables.provenance(ours, whole=True)
+    return frame, f"{CREDIT} Ours, with TextFooler's threshold at {thresholds.IN_THE_CODE}: {note}"
 
 
 def _title(method: str, change: str) -> str:

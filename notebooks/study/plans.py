@@ -37,7 +37,6 @@ class Plan:
     settings: Json = field(default_factory=dict)  # changes to the preset
     size: int | None = None  # how many of the sampled rows, if not the profile's number
     against: VictimPlan | None = None  # if not the data set's usual victim
-    encoder: str | None = None
     infiller: str | None = None
     precision: str | None = None
     preset: str | None = None  # in place of the data set's
