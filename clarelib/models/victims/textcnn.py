@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from clarelib.requests import VictimInput, texts_of
 from clarelib.text import split_words
@@ -18,6 +20,21 @@ WINDOWS = (3, 4, 5)  # in words
 DROPOUT = 0.5
 MAX_VOCABULARY = 50_000
 PADDING, UNKNOWN = 0, 1  # the two ids that are no words
+
+
+def _convolve(convolution: nn.Module, vectors: Tensor, word_numbers: Tensor) -> Tensor:
+    """(texts, windows, filters): what the convolution gives on `vectors[word_numbers]`.
+
+    A filter's output is a sum of parts, one for each word of the window. An attack's texts share
+    nearly all their words, so each word's parts are multiplied out once, and then looked up.
+    """
+    weight = convolution.get_parameter("weight")  # (filters, embedding size, width)
+    width = weight.shape[2]
+    parts = torch.einsum("we,fep->wpf", vectors, weight)  # (words, width, filters)
+    windows = word_numbers.unfold(1, width, 1)  # (texts, windows, width)
+    part_numbers = windows * width + torch.arange(width, device=vectors.device)
+    sums = embedding_bag(part_numbers.flatten(0, 1), parts.flatten(0, 1), mode="sum")
+    return sums.unflatten(0, windows.shape[:2]) + convolution.get_parameter("bias")
 
 
 class TextCNN(nn.Module):
@@ -49,25 +66,25 @@ class TextCNN(nn.Module):
         # A very short text counts as padded to the widest window.
         lengths = [max(len(row), *WINDOWS) for row in rows]
         longest = max(lengths)
-        padded = [row + [PADDING] * (longest - len(row)) for row in rows]
-        ids = torch.tensor(padded, device=device)  # (texts, longest)
-        embedded = self.embedding(ids).transpose(1, 2)  # (texts, embedding size, longest)
+        padded = np.array([row + [PADDING] * (longest - len(row)) for row in rows])
+        words, places = np.unique(padded, return_inverse=True)
+        vectors = self.embedding(torch.tensor(words, device=device))  # (words, embedding size)
+        word_numbers = torch.tensor(places.reshape(padded.shape), device=device)  # (texts, longest)
 
-        ends = torch.tensor(lengths, device=device)[:, None, None]
+        ends = torch.tensor(lengths, device=device)[:, None]
         pooled = []
         for width, convolution in zip(WINDOWS, self.convolutions, strict=True):
-            features = convolution(embedded).relu()  # (texts, filters, windows)
+            features = _convolve(convolution, vectors, word_numbers)  # (texts, windows, filters)
             # Windows over the batch's padding are left out, so that no text depends on another.
-            is_real = torch.arange(features.shape[2], device=device) + width <= ends
-            pooled.append((features * is_real).amax(dim=2))
+            is_padding = torch.arange(features.shape[1], device=device) + width > ends
+            features = features.masked_fill(is_padding[:, :, None], -torch.inf)
+            pooled.append(features.amax(dim=1).relu())
         logits: Tensor = self.head(torch.cat(pooled, dim=1))  # (texts, classes)
         return logits
 
     @torch.inference_mode()
     def probabilities(self, texts: Sequence[VictimInput]) -> Tensor:
-        # By default cuDNN rounds a convolution to TF32, and a success must hold in fp32.
-        with torch.backends.cudnn.flags(enabled=False):
-            return self.eval().forward(texts).softmax(dim=1).cpu()
+        return self.eval().forward(texts).softmax(dim=1).cpu()
 
     def save(self, folder: Path) -> None:
         save_file(self.state_dict(), folder / "model.safetensors")
