@@ -31,7 +31,7 @@ KEYS_OF = {
     "03": "main_datasets extra_datasets focus n_examples n_other large_victim settings sweep",
     "04": "focus n_other infillers random_words settings",
     "05": "focus n_examples",
-    "06": "focus n_augmented n_other augment_method retrained_changes textcnn",
+    "06": "focus n_augmented augment_shares augment_method augment_edits n_seeds n_other textcnn",
     "07": "beyond_datasets n_examples n_other n_augmented settings",
     "08": "speed_cases n_speed draft_datasets textattack_python precision",
     "09": "main_datasets extra_datasets focus",

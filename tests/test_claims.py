@@ -96,12 +96,34 @@ def test_nothing_is_concluded_from_a_victim_near_chance(study):
     assert {verdict for _, verdict in parts(study, 2)} == {"untested"}
 
 
+def retrained(study, extra, right, broken, edits=1, repeat=0, train_rows=12_000):
+    plan = VictimPlan("ag_news", "victim", 0.1, extra, repeat)
+    victim(study, plan, right, train_rows)
+    export(study, plan.name, broken, edits)
+
+
 @pytest.mark.parametrize(("rows", "verdict"), [(5999, "untested"), (6000, "contradicted")])
 def test_adversarial_training_counts_from_half_of_the_papers_rows(study, rows, verdict):
     # The paper's tenth of AG News is 12,000 rows.
-    victim(study, VictimPlan("ag_news", "victim", 0.1, "none"), right=90, train_rows=rows)
-    victim(study, VictimPlan("ag_news", "victim", 0.1, "adversarial"), right=70)
+    retrained(study, "none", right=90, broken=30, train_rows=rows)
+    retrained(study, "adversarial", right=70, broken=30)
     assert parts(study, 13)[2][1] == verdict
+
+
+def test_adversarial_training_is_judged_on_each_rows_mean_over_all_the_seeds(tmp_path):
+    study = Study(output_dir=tmp_path, focus="ag_news", n_seeds=2)
+    retrained(study, "none", right=90, broken=40)
+    retrained(study, "none", right=90, broken=40, repeat=1)
+    retrained(study, "adversarial", right=90, broken=10, edits=2)
+    assert parts(study, 14)[4] == ["", "untested"]
+
+    retrained(study, "adversarial", right=80, broken=30, edits=4, repeat=1)
+    table = Claims(study, "06").parts.set_index("Part")
+    found = table.loc[[f"{what}, victim on 10%" for what in ("Accuracy", "A-rate", "Edits")]]
+    # Ten rows need 2 and 4 edits, and twenty need 4, where the clean victims need 1.
+    assert [text.split()[0] for text in found.Measured] == ["-5.0", "-50.0", "2.67"]
+    assert list(found.Rows) == [100, 40, 30]
+    assert list(found.Verdict) == ["contradicted", "supported", "supported"]
 
 
 def test_the_large_victim_decides_table_2s_claims_where_there_is_one(tmp_path):

@@ -234,3 +234,9 @@ def test_an_adapters_validation_rows_are_those_that_it_was_not_trained_on(monkey
     study = Study("cpu")
     trained_on, _ = datasets.training_rows("ag_news", None, study.profile.n_validation, seed=0)
     assert not set(study.data("ag_news", "validation").text) & set(trained_on.text)
+
+
+@pytest.mark.parametrize("key", ["n_accuracy", "n_exact", "n_train", "augment_edits"])
+def test_none_empties_any_key_that_may_be_empty(key):
+    assert getattr(load_profile("cpu"), key) is not None
+    assert getattr(load_profile("cpu", **{key: None}), key) is None

@@ -1,6 +1,7 @@
 """A study's victims: trained, published, or committed as adapters."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -108,16 +109,46 @@ def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
     assert study.lab.attacker(VictimPlan("demo_pairs")).classes == ["not_duplicate", "duplicate"]
 
 
-def test_the_victims_of_table_8_may_train_for_longer_than_the_main_one(tmp_path):
-    small = {
-        "n_train": 8,
-        "n_augmented": 8,
-        "victim": {"base": TEXTCNN, "epochs": 1, "learning_rate": 1e-4},
-    }
-    study = Study(output_dir=str(tmp_path), retrained_changes={"epochs": 3}, **small)
-    assert [
-        study.victim(VictimPlan("demo_topics", share=share))["steps"] for share in (None, 1.0)
-    ] == [1, 3]
+def test_a_textcnn_answers_as_plain_convolutions_do():
+    torch.manual_seed(0)
+    model = TextCNN.for_texts(stubs.TEXTS[:4], ["a", "b", "c"]).eval()
+
+    def plainly(text):
+        ids = model._ids(text)
+        ids += [0] * (5 - len(ids))
+        embedded = model.embedding(torch.tensor(ids)).T
+        pooled = [convolution(embedded).relu().amax(dim=1) for convolution in model.convolutions]
+        return model.head(torch.cat(pooled))
+
+    expected = torch.stack([plainly(text) for text in stubs.TEXTS])
+    torch.testing.assert_close(model(stubs.TEXTS), expected)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "whole", "share", "rows"),
+    [("demo_topics", 40, 0.1, 4), ("ag_news", None, 0.1, 12_000), ("demo_topics", None, 0.5, 100)],
+)
+def test_a_share_is_of_the_official_training_set_unless_a_size_is_given(
+    dataset, whole, share, rows, tmp_path, monkeypatch
+):
+    size = 15_000 if dataset == "ag_news" else 200
+    monkeypatch.setattr(datasets, "load", lambda *_: pd.DataFrame({"text": range(size)}))
+    study = Study(output_dir=tmp_path, n_augmented=whole)
+    assert len(study.lab.training_rows(VictimPlan(dataset, share=share))[0]) == rows
+
+
+def test_the_repeats_of_table_8_share_their_capped_rows_and_differ_in_their_weights(tmp_path):
+    changes = {"augment_method": "clare-sampled", "augment_edits": 1, "n_augmented": 24}
+    study = Study(output_dir=tmp_path, **changes)
+    first, second = (VictimPlan("demo_topics", "textcnn", 1.0, "adversarial", n) for n in (0, 1))
+    rows = study.lab.training_rows(first)[0]
+    assert len(rows) > 24 and rows.equals(study.lab.training_rows(second)[0])
+    results, _ = study.lab.attack(study.lab.augmenting(second), rows.head(24))
+    assert {len(result.edits) for result in results.successes} == {1}
+
+    control = study.lab.training_rows(replace(first, extra="clean"))[0]
+    assert len(control) == len(rows) and set(control.text) == set(rows.text[:24])
+    assert study.victim(first)["fingerprint"] != study.victim(second)["fingerprint"]
 
 
 def test_a_checkpoint_of_format_1_keeps_its_name(tmp_path):

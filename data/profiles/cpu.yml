@@ -15,8 +15,8 @@ n_exact: 30
 n_speed: 3
 n_accuracy: 2000
 n_validation: 400
-n_train: {ag_news: 8000}  # for the TextCNN
-n_augmented: 1200
+n_train: {ag_news: 12000}  # for the TextCNN
+n_augmented: null
 
 trained_victims:
   ag_news: {model: data/victims/ag_news}
@@ -49,10 +49,15 @@ victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate:
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
-# Longer, or a tenth of the rows would teach nothing.
+# Longer, since 07_beyond trains on few rows.
 retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}
-textcnn: {epochs: 10, learning_rate: 3.0e-3, batch_size: 8}
-augment_method: clare-frugal
+textcnn: {epochs: 5, learning_rate: 3.0e-3}
+
+# Table 8, in the paper's smaller setting: 12,000 rows.
+augment_method: clare-sampled
+augment_edits: 4  # a tenth of a usual row's words
+augment_shares: [0.1]
+n_seeds: 3
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 sim_encoder: sentence-transformers/distiluse-base-multilingual-cased-v1

@@ -18,6 +18,7 @@ from . import datasets, human_eval, tables
 from .exports import Run, Runs
 from .plans import RecipeName, VictimPlan
 from .presentation import Table
+from .retraining import Repeats
 from .study import Study
 from .verdicts import PART_VERDICTS, Part, judge_claim, judge_parts
 
@@ -345,40 +346,38 @@ _SETTINGS: dict[tuple[RecipeName, float], tuple[float, float]] = {
 }
 
 
-def _trained_both_ways(
-    evidence: Evidence, model: RecipeName, portion: float
-) -> list[tuple[VictimPlan, Json]] | None:
-    """The adversarially trained victim and the clean one, if they can speak to the claim."""
-    hardened = VictimPlan(evidence.focus, model, portion, "adversarial")
-    clean = VictimPlan(evidence.focus, model, portion, "none")
-    facts = [evidence.study.measured(plan.export_name) for plan in (hardened, clean)]
-    if not all(facts) or any(map(near_chance, facts)):
-        return None
+def _effect_of_training(
+    evidence: Evidence, setting: tuple[RecipeName, float], measure: str, above: float, below: float
+) -> Finding:
+    """The claim that the adversarially trained victims, less the clean ones, lie in this range."""
+    model, portion = setting
+    untested = Finding(f"{measure}, {model} on {portion:.0%}", Part(None, above, below))
+    victim = VictimPlan(evidence.focus, model, portion)
+    clean = Repeats.read(evidence.study, victim)
+    hardened = Repeats.read(evidence.study, replace(victim, extra="adversarial"))
+    if not clean or not hardened or any(map(near_chance, clean.facts + hardened.facts)):
+        return untested
     papers_rows = portion * evidence.profile.sources[evidence.focus].train_size
-    if facts[1]["train_rows"] < LEAST_SHARE_OF_ROWS * papers_rows:
-        return None
-    return list(zip((hardened, clean), facts, strict=True))
+    if clean.facts[0]["train_rows"] < LEAST_SHARE_OF_ROWS * papers_rows:
+        return untested
+    return Finding(
+        untested.what,
+        Part(hardened.less(clean, measure), above, below),
+        digits=tables.DIGITS.get(measure, 1),
+        runs={**clean.runs, **hardened.runs},
+    )
 
 
 def _accuracy_after_training(evidence: Evidence) -> Iterator[Finding]:
-    for (model, portion), bounds in _SETTINGS.items():
-        victims = _trained_both_ways(evidence, model, portion)
-        found = difference(*(tables.correct(facts) for _, facts in victims)) if victims else None
-        yield Finding(f"Accuracy, {model} on {portion:.0%}", Part(found, *bounds))
+    for setting, bounds in _SETTINGS.items():
+        yield _effect_of_training(evidence, setting, "Accuracy", *bounds)
 
 
 def _robustness_after_training(evidence: Evidence) -> Iterator[Finding]:
-    claimed = {"A-rate": (-ANY, -10.3), "Edits": (0.8, ANY)}
     # The paper says that the last setting is an exception.
-    for model, portion in list(_SETTINGS)[:-1]:
-        victims = _trained_both_ways(evidence, model, portion)
-        for metric, bounds in claimed.items():
-            what = f"{metric}, {model} on {portion:.0%}"
-            if not victims:
-                yield Finding(what, Part(None, *bounds))
-                continue
-            hardened, clean = (plan.name for plan, _ in victims)
-            yield replace(evidence.gap(evidence.focus, hardened, clean, metric, *bounds), what=what)
+    for setting in list(_SETTINGS)[:-1]:
+        yield _effect_of_training(evidence, setting, "A-rate", above=-ANY, below=-10.3)
+        yield _effect_of_training(evidence, setting, "Edits", above=0.8, below=ANY)
 
 
 def _best_on_further_data(evidence: Evidence) -> Iterator[Finding]:

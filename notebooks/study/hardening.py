@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .study import Study
 
 FEW_ROWS = 200  # that a classifier is trained on, in the experiment on augmenting
+MOST_ROWS = 1200  # that one is trained on before its failures are added
 LEAST_ROWS = 40  # even in a trial, so that each class has some
 SEEDS = 5
 VARIANTS = 4  # of each row, at most
@@ -51,15 +52,15 @@ def _percents(digits: str) -> pd.Series:
 def close_the_loop(study: "Study", dataset: str, model: str) -> Json:
     """Attack, export, train again, and attack again on other rows.
 
-    `model` is "linear", or "transformer" for the profile's victim as Table 8 trains it.
+    `model` is "linear", or "transformer" for the profile's victim with its `retrained_changes`.
     """
     profile = study.profile
-    base_size = max(profile.n_augmented or FEW_ROWS, LEAST_ROWS)
+    base_size = min(max(profile.n_augmented or MOST_ROWS, LEAST_ROWS), MOST_ROWS)
     rows, validation = _training_rows(study, dataset, base_size + 3 * profile.n_other)
     # A model knows its own training rows too well, so failures are sought in fresh ones.
     fresh_size = min(3 * profile.n_other, len(rows) // 2)
     base, fresh = rows.iloc[:-fresh_size], rows.iloc[-fresh_size:]
-    recipe = profile.recipe(VictimPlan(dataset, share=1.0))
+    recipe = profile.recipe(VictimPlan(dataset), **profile.retrained_changes)
 
     def attacker_trained_on(extra: pd.DataFrame) -> clarelib.Attacker:
         rows = pd.concat([base, extra], ignore_index=True)

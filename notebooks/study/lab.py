@@ -21,7 +21,7 @@ from clarelib.quality.metrics import Metrics
 from clarelib.requests import predicted
 from clarelib.results import Json
 
-from . import datasets
+from . import datasets, sampled
 from .exports import Run
 from .folders import home
 from .plans import Plan, VictimPlan, victim_title
@@ -68,26 +68,34 @@ class Lab:
     def training_rows(self, victim: VictimPlan) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Those that it is trained on, and those that it is validated on."""
         profile = self.profile
-        size = profile.train_size(victim.dataset) if victim.share is None else profile.n_augmented
-        rows, validation = datasets.training_rows(
-            profile.sources[victim.dataset], size, profile.n_validation, profile.training_seed
-        )
+        source = profile.sources[victim.dataset]
+        size = profile.train_size(victim.dataset)
         if victim.share:
-            rows = rows.head(max(1, round(len(rows) * victim.share)))
+            # The paper's shares are of the official training set, of which we may have a part.
+            whole = profile.n_augmented or source.train_size or len(datasets.load(source, "train"))
+            size = max(1, round(victim.share * whole))
+        rows, validation = datasets.training_rows(
+            source, size, profile.n_validation, profile.training_seed
+        )
         if victim.extra == "none":
             return rows, validation
 
-        plan = Plan(
-            victim.dataset,
-            profile.augment_method,
-            settings={"seed": profile.training_seed},
-            against=replace(victim, extra="none"),
-        )
-        results, _ = self.attack(plan, rows)
+        results, _ = self.attack(self.augmenting(victim), rows)
         adversarial = results.training_rows(valid_only=False)  # the paper trains on them all
         # The control repeats as many clean rows, and so trains for as many steps.
         extra = adversarial if victim.extra == "adversarial" else rows.head(len(adversarial))
         return pd.concat([rows, extra]), validation
+
+    def augmenting(self, victim: VictimPlan) -> Plan:
+        """The attack that makes its adversarial rows. It takes hours, so the repeats share it."""
+        profile = self.profile
+        is_sampled = profile.augment_method == sampled.NAME
+        return Plan(
+            victim.dataset,
+            sampled.clare_sampled if is_sampled else profile.augment_method,
+            settings={"seed": profile.training_seed, "max_edits": profile.augment_edits},
+            against=replace(victim, extra="none", repeat=0),
+        )
 
     def checkpoint(self, victim: VictimPlan) -> Path:
         if victim not in self._checkpoints:
@@ -171,6 +179,7 @@ class Lab:
             "labels": classes,
             "fingerprint": attacker.fingerprint,
             "augment_method": None if victim.extra == "none" else profile.augment_method,
+            "augment_edits": None if victim.extra == "none" else profile.augment_edits,
             "test_rows": len(test),
             "mean_words": sum(lengths) / len(rows),
             "majority": float(rows.label.value_counts(normalize=True).max()),
@@ -184,7 +193,7 @@ class Lab:
     def options(self, plan: Plan) -> Json:
         """The plan's method, preset and settings, as `Attacker.attack` takes them."""
         profile = self.profile
-        has_drafts = plan.method in ("clare", "clare-released")
+        has_drafts = plan.method in ("clare", "clare-released", sampled.clare_sampled)
         is_transformer = profile.recipe(plan.victim).base != TEXTCNN
         return {
             "method": plan.method,

@@ -17,10 +17,14 @@ class VictimPlan:
     model: RecipeName = "victim"  # the profile's key that says how it is trained
     share: float | None = None  # for Table 8: the share of the rows that it is trained on
     extra: ExtraRows = "none"  # and what is added to those
+    repeat: int = 0  # and how far its training seed lies above the profile's
 
     @property
     def name(self) -> str:
-        return self.model if self.share is None else f"{self.model} {self.share:.0%} {self.extra}"
+        if self.share is None:
+            return self.model
+        name = f"{self.model} {self.share:.0%} {self.extra}"
+        return f"{name}, repeat {self.repeat}" if self.repeat else name
 
     @property
     def export_name(self) -> str:

@@ -1,9 +1,9 @@
 """A profile: the data, models and sizes that the notebooks run with. Each key is a parameter."""
 
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from clarelib.errors import ClareError, check_names, explained
 from clarelib.files.values import read_value
 from clarelib.results import Json
-from clarelib.search import find_method
+from clarelib.search import METHODS
 from clarelib.settings import Similarity, make_settings
 
+from . import sampled
 from .datasets import SOURCES, Source
 from .folders import home
 from .plans import VictimPlan
@@ -43,6 +44,7 @@ def _listed(value: object) -> object:
 
 _PARSED = BeforeValidator(_parsed)
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Shares = Annotated[list[Annotated[float, Field(gt=0, le=1)]], BeforeValidator(_listed)]
 Mapping = Annotated[Json, _PARSED]
 Split = Literal["test", "paper_eval", "validation", "train"]
 
@@ -113,13 +115,13 @@ class Profile(pydantic.BaseModel):
     n_train: Annotated[PositiveInt | dict[str, PositiveInt] | None, _PARSED] = _key(
         "training rows, or so many for each data set; None is all"
     )
-    n_augmented: PositiveInt | None = _key("the training rows that Table 8 calls all the data")
+    n_augmented: PositiveInt | None = _key("Table 8's 100%; None is the official training set's")
 
     # The victims
     trained_victims: Annotated[dict[str, Trained], _PARSED] = _key("by data set: a model", {})
     victim: Mapping = _key("how any other is trained: base, epochs, learning_rate, lora_rank")
     victim_changes: Annotated[dict[str, Json], _PARSED] = _key("by data set: changes to that")
-    retrained_changes: Mapping = _key("changes to that recipe for the victims of Table 8")
+    retrained_changes: Mapping = _key("changes to that recipe for the victims of 07_beyond")
     large_victim: Annotated[Json | None, _PARSED] = _key(
         "Table 2's own trained_victims and other keys, or None"
     )
@@ -134,8 +136,13 @@ class Profile(pydantic.BaseModel):
     infillers: Names = _key("compared with distilroberta in Table 6")
     random_words: PositiveInt = _key("for each mask, in the ablation without the masked LM")
     sweep: Annotated[list[Similarity], BeforeValidator(_listed)] = _key("Figure 2's thresholds")
-    augment_method: str = _key("the method that makes Table 8's training examples")
     speed_cases: Annotated[dict[str, Json], _PARSED] = _key("see data/profiles/cpu.yml", {})
+
+    # Table 8
+    augment_method: str = _key("the method that makes the adversarial rows, or clare-sampled")
+    augment_edits: PositiveInt | None = _key("the most edits in one of those rows", None)
+    augment_shares: Shares = _key("the shares of n_augmented that are trained on", [1.0, 0.1])
+    n_seeds: PositiveInt = _key("how often each victim is trained, with another seed", 1)
 
     # The machine
     textattack_python: str | None = _key("an interpreter that has TextAttack, to time it", None)
@@ -154,22 +161,21 @@ class Profile(pydantic.BaseModel):
         self._check_recipes()
         if self.large_victim:
             self.against_large_victim()
-        find_method(self.augment_method)
+        check_names([self.augment_method], [*METHODS, sampled.NAME], "method")
         for source in self.sources.values():
             make_settings(source.preset, **self.settings)
         return self
 
     def _check_recipes(self) -> None:
-        victims_of = {
-            "victim": [VictimPlan("")],
-            "textcnn": [VictimPlan("", "textcnn")],
-            "victim_changes": [VictimPlan(dataset) for dataset in self.victim_changes],
-            "retrained_changes": [VictimPlan("", share=1.0)],
-        }
-        for key, victims in victims_of.items():
+        cases: list[tuple[str, VictimPlan, Json]] = [
+            ("victim", VictimPlan(""), {}),
+            ("textcnn", VictimPlan("", "textcnn"), {}),
+            *(("victim_changes", VictimPlan(dataset), {}) for dataset in self.victim_changes),
+            ("retrained_changes", VictimPlan(""), self.retrained_changes),
+        ]
+        for key, victim, changes in cases:
             try:
-                for victim in victims:
-                    self.recipe(victim)
+                self.recipe(victim, **changes)
             except pydantic.ValidationError as error:
                 raise explained(error, key) from None
 
@@ -221,16 +227,15 @@ class Profile(pydantic.BaseModel):
             return None
         return self.trained_victims.get(victim.dataset)
 
-    def recipe(self, victim: VictimPlan) -> Recipe:
+    def recipe(self, victim: VictimPlan, **changes: object) -> Recipe:
         values: Json = {"seed": self.training_seed}
         if victim.model == TEXTCNN:
             values["base"] = TEXTCNN
         values |= getattr(self, victim.model)
         if victim.model == "victim":
             values |= self.victim_changes.get(victim.dataset, {})
-            if victim.share:
-                values |= self.retrained_changes
-        return Recipe(**values)
+        recipe = Recipe(**values | changes)
+        return replace(recipe, seed=recipe.seed + victim.repeat)
 
 
 KEYS = list(Profile.model_fields)
@@ -260,7 +265,7 @@ def changed(values: Json, changes: Json) -> Json:
             # A recipe that names no base changes the one before. Any other replaces it.
             if isinstance(value, dict) and "base" not in value:
                 value = (values.get(key) or {}) | value
-        may_be_none = "None" in str(Profile.model_fields[key].annotation)
+        may_be_none = type(None) in get_args(Profile.model_fields[key].annotation)
         if value is not None or may_be_none or key not in values:
             merged[key] = value
     return merged
