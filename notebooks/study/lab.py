@@ -197,7 +197,7 @@ class Lab:
         is_transformer = profile.recipe(plan.victim).base != TEXTCNN
         return {
             "method": plan.method,
-            "preset": plan.preset or profile.sources[plan.dataset].preset or "paper",
+            "preset": plan.preset or profile.preset_of(plan.dataset),
             "seed": profile.seed,
             "draft": profile.draft and has_drafts and is_transformer,
             **profile.settings,

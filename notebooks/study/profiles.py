@@ -209,6 +209,9 @@ class Profile(pydantic.BaseModel):
     def training_seed(self) -> int:
         return self.seed if self.victim_seed is None else self.victim_seed
 
+    def preset_of(self, dataset: str) -> str:
+        return self.sources[dataset].preset or "paper"
+
     def split_of(self, dataset: str, wanted: str | None = None) -> str:
         usual = self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
         return wanted or usual

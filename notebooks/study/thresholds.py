@@ -20,8 +20,7 @@ def title(threshold: float) -> str:
 
 def plans(profile: Profile, dataset: str) -> list[Plan]:
     """TextFooler at each of those two thresholds that is not Table 2's."""
-    preset = profile.sources[dataset].preset or "paper"
-    in_table_2 = make_settings(preset, **profile.settings).sim_replace
+    in_table_2 = make_settings(profile.preset_of(dataset), **profile.settings).sim_replace
     # The second is the paper's own experiment, so it gets all of Table 2's rows.
     sizes = {ITS_OWN: profile.n_other, IN_THE_CODE: profile.n_examples}
     return [
