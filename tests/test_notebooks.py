@@ -208,3 +208,9 @@ def test_a_failure_or_a_dead_kernel_names_its_notebook(tmp_path, monkeypatch):
     monkeypatch.setattr("clare_study.reproduce.home", lambda: tmp_path)
     with pytest.raises(ClareError, match="the kernel died in 01_dying"):
         reproduce([], {"output_dir": str(tmp_path)})
+
+
+@each_notebook
+def test_no_stored_output_is_a_warning_which_would_name_its_authors_folders(path):
+    outputs = [output for cell in code_cells(path) for output in cell.outputs]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []

@@ -13,8 +13,10 @@ from clarelib.errors import ClareError, one_line
 
 # Only a download shows its progress. Reports of loading would end up in every notebook's outputs.
 transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
-huggingface_hub.utils.enable_progress_bars()
+_shows_downloads = not huggingface_hub.utils.are_progress_bars_disabled()
+transformers.logging.disable_progress_bar()  # which silences downloads too
+if _shows_downloads:
+    huggingface_hub.utils.enable_progress_bars()
 # For a model with only pytorch_model.bin, transformers would ask an outside service to convert it.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
