@@ -230,7 +230,7 @@ class Profile(pydantic.BaseModel):
             return None
         return self.trained_victims.get(victim.dataset)
 
-    def recipe(self, victim: VictimPlan, **changes: object) -> Recipe:
+    def recipe(self, victim: VictimPlan, **changes: Any) -> Recipe:
         values: Json = {"seed": self.training_seed}
         if victim.model == TEXTCNN:
             values["base"] = TEXTCNN
