@@ -1,8 +1,7 @@
 PYTHON ?= python3
 PROFILE ?= demo
 GPU_PYTHON ?= 3.12
-CARRIED := accelerate annotated-types click cloudpickle defusedxml hypothesis iniconfig joblib lru-dict nltk peft pluggy psutil \
-	py3langid pydantic pydantic-core pytest ruamel.yaml sortedcontainers tenacity textblob typing-extensions typing-inspection
+CARRIED := annotated-types defusedxml lru-dict nltk py3langid pydantic pydantic-core ruamel.yaml tenacity textblob typing-inspection
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
@@ -30,15 +29,17 @@ quick: .venv/test  ## the tests that need no download, browser or server
 	OMP_NUM_THREADS=1 HF_HUB_OFFLINE=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m "not slow"
 
 # Nothing needs to be installed but torch, transformers and what usually comes with them.
-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/.gpu-packages
+gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/build/gpu
 gpu:  ## every GPU check and the GPU benchmark, with no download; it fails if there is no GPU
-	@mkdir -p .gpu-packages && ln -sfn ../notebooks/study .gpu-packages/clare_study
-	@$(PYTHON) -c 'from clarelib.models.hardware import best_device; best_device("cuda")'
+	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no GPU that torch can use")'
+	@mkdir -p build/gpu && ln -sfn ../../notebooks/study build/gpu/clare_study
+	$(if $(wildcard .gpu-packages/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade \
+		--target build/gpu .gpu-packages/*.whl)
 	CLARE_TEST_DEVICE=cuda $(PYTHON) -m pytest -q -s tests/test_gpu.py
 
-gpu-packages: $(BIN)/uv  ## gathers what `make gpu` needs besides those, to carry to a machine with no network
-	$(BIN)/uv pip install --quiet --constraint constraints.txt --target .gpu-packages \
-		--python-version $(GPU_PYTHON) --python-platform linux --only-binary :all: --no-deps $(CARRIED)
+gpu-packages:  ## gathers what `make gpu` needs besides those, to carry to a machine with no network
+	$(PYTHON) -m pip download --quiet --constraint constraints.txt --dest .gpu-packages --no-deps --only-binary :all: \
+		--python-version $(GPU_PYTHON) --platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 $(CARRIED)
 
 notebooks: .venv/test  ## store fresh outputs in the notebooks, figures/cpu and the docs' tables
 	$(BIN)/python tests/stored_outputs.py

@@ -219,4 +219,4 @@ def test_the_benchmark_scores_every_candidate_and_prints_its_figures():
 def test_make_gpu_fails_without_a_gpu():
     command = ["make", "gpu", f"PYTHON={sys.executable}"]
     ended = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    assert ended.returncode and "device 'cuda' cannot be used" in ended.stderr
+    assert ended.returncode and "there is no GPU" in ended.stderr
