@@ -38,11 +38,14 @@ large_victim:
   draft_datasets: [yelp, ag_news]
   split: paper_eval
   encoder: sentence-transformers/distiluse-base-multilingual-cased-v1
-  precision: fp32  # which every machine has, so that any can add rows
-  n_examples: 100
-  n_other: 20
+  draft: false  # the claims rest on the paper's exact search; the drafted one stands beside it
+  n_examples: 1000  # all the authors' rows; on Yelp and MNLI also with no negation written
+  n_other: 300  # Tables 5 to 7 too; Figure 2 has 100
   n_exact: 10
   n_accuracy: 1000
+
+# In Table 2 each baseline runs as the paper says that it did: BERT-Attack's own code has no filter.
+baselines: {textfooler: {sim: 0.7}, textfooler-lm: {sim: 0.7}, bert-attack: {sim: null}}
 
 # How the adapters in data/victims were trained.
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate: 1.0e-3, lora_rank: 16}

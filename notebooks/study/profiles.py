@@ -129,6 +129,7 @@ class Profile(pydantic.BaseModel):
 
     # The attacks
     settings: Mapping = _key("changes to every attack's settings, as {sim: 0.7}")
+    baselines: Annotated[dict[str, Json], _PARSED] = _key("by method: its changes in Table 2", {})
     draft: bool = _key("whether clare and clare-released run on draft scores", False)
     encoder: str = _key("the similarity filter's model")
     sim_encoder: str = _key("the Sim metric's model")
