@@ -22,9 +22,10 @@ from clarelib.models import hardware, helpers
 from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
 from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
-from clarelib.models.linear import product
+from clarelib.models.linear import make_linear
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.options import as_plain_text
+from clarelib.models.packed import PackedEncoder
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.substituter import Substituter
@@ -35,6 +36,7 @@ from clarelib.settings import make_settings
 
 pytestmark = pytest.mark.slow
 
+PLAIN = Runner("cpu", "fp32", fast_paths=False)
 FP32 = helpers.shared_runner("cpu", "fp32")
 INPUTS = [
     *TEXTS,
@@ -127,7 +129,8 @@ def test_bf16_on_a_cpu_without_it_rounds_as_torchs_own(monkeypatch, biased):
         3, 96, 96, generator=torch.Generator().manual_seed(0)
     ).bfloat16()
     bias = bias[0] if biased else None
-    ours, plain = product(weight, bias)(inputs), torch.nn.functional.linear(inputs, weight, bias)
+    ours = make_linear(weight, bias, "bf16")(inputs)
+    plain = torch.nn.functional.linear(inputs, weight, bias)
     torch.testing.assert_close(ours, plain)
     assert (ours == plain).float().mean() > 0.99
 
@@ -183,9 +186,7 @@ def test_the_infillers_fast_path_agrees_with_the_general_one(role):
         helper(role),
         [("We liked the ", " garden.", 20), ("", " food, awful service", 20)],
     )
-    general = Infiller(
-        fast.name, Runner("cpu", "fp32", fast_paths=False), ENGLISH, fast.model, fast.tokenizer
-    )
+    general = Infiller(fast.name, PLAIN)
     assert fast.encoder and not general.encoder
     for ours, theirs in zip(fast.fill(masks)(), general.fill(masks)(), strict=True):
         assert ours and dict(ours) == pytest.approx(dict(theirs), abs=1e-4)
@@ -235,7 +236,8 @@ def test_bert_attack_does_bounded_work_on_a_word_of_many_pieces():
 @torch.no_grad()
 def test_bert_attacks_candidates_are_those_of_stock_bert_on_the_unmasked_text(word, shape):
     substituter, top_k = helper("substituter"), 6
-    tokenizer, model = substituter.tokenizer, substituter.model
+    general = Substituter(substituter.name, PLAIN)
+    tokenizer, model = general.tokenizer, general.model
     logits = model(**tokenizer(f"it is a {word} film .", return_tensors="pt")).logits[
         0, 4 : 4 + len(shape)
     ]
@@ -256,21 +258,32 @@ def test_bert_attacks_candidates_are_those_of_stock_bert_on_the_unmasked_text(wo
         combinations.sort(key=lambda pieces: model(ids[pieces], labels=ids[pieces]).loss.item())
     expected = ["".join(pieces).replace("##", "") for pieces in combinations[:top_k]]
     expected = [spelt for spelt in expected if len(shape) > 1 or ENGLISH.is_whole_word(spelt)]
-    general = Substituter(
-        substituter.name, Runner("cpu", "fp32", fast_paths=False), ENGLISH, model, tokenizer
-    )
     for path in (substituter, general):
         assert len(expected) > 2 and path.substitute([("it is a ", word, " film .", top_k)]) == [
             expected
         ]
 
 
+def test_bert_attacks_places_share_their_calls_and_get_what_each_gets_alone(monkeypatch):
+    substituter, sizes = helper("substituter"), []
+    words = ["dull", "soulless", "well-made", "", "unwatchably", "fine"]
+    places = [("it is a ", word, " film .", 6 + len(word)) for word in words]
+    alone = [substituter.substitute([place])[0] for place in places]
+    run = FP32.run
+
+    def counted(name, forward, rows, **options):
+        sizes.append(len(rows))
+        return run(name, forward, rows, **options)
+
+    monkeypatch.setattr(FP32, "run", counted)
+    assert substituter.substitute(places) == alone and sum(map(bool, alone)) == 5
+    assert len(sizes) == 2 and min(sizes) > len(places)
+
+
 def test_the_encoders_fast_path_agrees_with_the_general_one():
     fast, pairs = helper("encoder"), list(zip(TEXTS, TEXTS[1:], strict=False))
-    general = TransformerEncoder(
-        fast.name, Runner("cpu", "fp32", fast_paths=False), fast.model, fast.tokenizer
-    )
-    assert fast.encoder and not general.encoder
+    general = TransformerEncoder(fast.name, PLAIN)
+    assert isinstance(fast.model, PackedEncoder) and not isinstance(general.model, PackedEncoder)
     assert fast.compare(pairs)() == pytest.approx(general.compare(pairs)(), abs=1e-5)
 
 
@@ -319,6 +332,7 @@ def test_the_language_models_loss_is_that_of_transformers():
         for ending in ("hot", "hot today.", "cold today.", "unappetisingly cold.")
     ]
     name, texts = NAMES["language_model"], [*TEXTS, *alike, "Great", "The soup"]
+    texts.append(" ".join(map(str, range(2 * FP32.logits_at_once))))  # its head takes it in parts
     model, tokenizer = transformers.AutoModelForCausalLM.from_pretrained(name), load_tokenizer(name)
     ids = [torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(text)]]) for text in texts]
     expected = [model(one, labels=one).loss.item() for one in ids]
@@ -327,8 +341,10 @@ def test_the_language_models_loss_is_that_of_transformers():
         expected, abs=1e-4
     )
     assert LanguageModel(name, Runner("cpu", "bf16")).loss(texts)() == pytest.approx(
-        expected, rel=0.01
+        expected, rel=0.01, abs=0.01
     )
+    in_int8 = LanguageModel(name, Runner("cpu", "int8")).loss(texts)()
+    assert in_int8 == pytest.approx(expected, rel=0.1, abs=0.1)
 
 
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])

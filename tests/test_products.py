@@ -9,15 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clare_study.lora import multiply_fast, with_adapter
-from clarelib.models.linear import product
+from clarelib.models.linear import make_linear
 
 
-@given(shape=st.lists(st.integers(1, 40), min_size=1, max_size=2), may_copy=st.booleans())
-def test_a_product_is_the_plain_one_for_any_count_of_tokens(shape, may_copy):
+@given(count=st.integers(1, 300), precision=st.sampled_from(["fp32", "int8"]))
+def test_a_product_is_the_plain_one_for_any_count_of_tokens(count, precision):
     torch.manual_seed(0)
-    weight, bias, inputs = torch.randn(5, 16), torch.randn(5), torch.randn(*shape, 16)
-    found = product(weight, bias, may_copy)(inputs)
-    torch.testing.assert_close(found, torch.nn.functional.linear(inputs, weight, bias))
+    weight, bias, inputs = torch.randn(5, 16), torch.randn(5), torch.randn(count, 16)
+    found = make_linear(weight, bias, precision)(inputs)
+    tolerance = {"atol": 0.3, "rtol": 0} if precision == "int8" else {}
+    torch.testing.assert_close(found, torch.nn.functional.linear(inputs, weight, bias), **tolerance)
 
 
 def gradients_by_peft_and_by_us(precision):

@@ -29,7 +29,7 @@ def sketched_and_filled(infiller, text, top_k):
 @pytest.mark.slow
 def test_patches_that_stand_for_the_whole_text_or_change_nothing_are_exact():
     model, tokenizer = tiny("roberta")
-    encoder = PackedEncoder(model, FP32, focus_only=True)
+    encoder = PackedEncoder(model, FP32)
     text, *others = (spell(tokenizer(one).input_ids) for one in TEXTS)
     whole = [Patch(0, len(text), other, 2) for other in others]
     unchanged = [Patch(at, at + 3, text[at : at + 3], 1) for at in range(len(text) - 3)]

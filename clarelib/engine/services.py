@@ -14,7 +14,7 @@ from clarelib.models.runner import Runner
 from clarelib.models.victims.victim import Victim
 
 CACHE_SIZE = 100_000  # small answers, for each kind of request
-GPU_POOLING = Pooling(rows=16, items=4096, lanes=3)
+GPU_POOLING = Pooling(rows=64, items=4096, lanes=3)
 
 
 class _Answerer(NamedTuple):

@@ -55,17 +55,17 @@ class Infiller:
         self.mask = spell([self.tokenizer.mask_token_id])
         self.pieces: list[str] = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
 
-        self.model = (model or load_model("AutoModelForMaskedLM", name)).to(runner.device)
-        self.head = getattr(self.model, "lm_head", None) or getattr(self.model, "cls", None)
-        is_fast = self.head is not None and packed.fits(self.model, runner)
-        if self.head and is_fast:
+        model = (model or load_model("AutoModelForMaskedLM", name)).to(runner.device)
+        head = getattr(model, "lm_head", None) or getattr(model, "cls", None)
+        self.encoder = None
+        if head and packed.fits(model, runner):
+            self.encoder = packed.PackedEncoder(model, runner)
             # The head shares its weights with the embeddings, and the caller's model stays whole.
-            weights = {id(weight): weight for weight in self.model.parameters()}
-            self.head = copy.deepcopy(self.head, weights)
-            multiply_in(self.head, self.model.dtype, may_copy=False)
-        self.encoder = (
-            packed.PackedEncoder(self.model, runner, focus_only=True) if is_fast else None
-        )
+            self.head = copy.deepcopy(head, {id(weight): weight for weight in model.parameters()})
+            # Sixteen bits are too few for logits. int8 gives its sums in fp32.
+            multiply_in(self.head, "int8" if runner.precision == "int8" else "fp32")
+        else:
+            self.model = model
 
     @cached_property
     def _words_after_space(self) -> dict[int, str]:
@@ -94,7 +94,7 @@ class Infiller:
     def sketch(self, places: Sequence[tuple[str, str, str, int]]) -> Callable[[], list[Words]]:
         """For each (text, left, right, top_k): nearly what `fill` gives. See sketches.py."""
         masks = [(left, right, top_k) for _, left, right, top_k in places]
-        if not (self.encoder and self.head):
+        if not self.encoder:
             return self.fill(masks)
         texts = self.tokenize([text for text, *_ in places])
         patched = map(self._patched, texts, self._sides(masks))
@@ -104,7 +104,7 @@ class Infiller:
             patches = [patch for *_, patch in same]
             with self.runner.working(self.role):
                 states = states_at_masks(self.encoder, context, patches)
-                best.append(_likeliest(self.head(states), most_words))
+                best.append(self._likeliest_from(states, most_words))
             self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
         return self._words(masks, self._fetch(torch.cat(best)))
 
@@ -173,12 +173,19 @@ class Infiller:
         after = right.ids[:CONTEXT_TOKENS] + self.closing
         return Tokens(before + middle + after, focus=len(before) + offset)
 
+    @torch.inference_mode()
     def predict(self, rows: Sequence[Tokens], top_k: int) -> Callable[[], list[list[Prediction]]]:
         """The likeliest tokens at each row's focus."""
-        # transformers computes logits at every position, which takes far more memory.
-        weight = 1 if self.encoder else 4
-        best = self.runner.run(self.role, partial(self._best_tokens, top_k), rows, weight)
-        return self._fetch(best)
+        if not self.encoder:
+            # transformers computes logits at every position, which takes far more memory.
+            return self._fetch(self.runner.run(self.role, partial(self._plainly, top_k), rows, 4))
+        states = self.runner.run(self.role, self.encoder, rows)  # (rows, width)
+        with self.runner.working(self.role):
+            return self._fetch(self._likeliest_from(states, top_k))
+
+    def _likeliest_from(self, states: Tensor, top_k: int) -> Tensor:
+        parts = states.split(self.runner.logits_at_once)
+        return torch.cat([_likeliest(self.head(part), top_k) for part in parts])
 
     def _fetch(self, best: Tensor) -> Callable[[], list[list[Prediction]]]:
         wait = self.runner.fetch(self.role, best)
@@ -190,13 +197,10 @@ class Infiller:
 
         return finish
 
-    def _best_tokens(self, top_k: int, batch: Batch) -> Tensor:
-        if self.encoder and self.head:
-            logits = self.head(self.encoder(batch))  # (texts, vocabulary)
-        else:
-            with self.runner.autocast():
-                everywhere = self.model(**batch.for_transformers(self.tokenizer)).logits
-            logits = everywhere[torch.arange(batch.size, device=batch.ids.device), batch.focus]
+    def _plainly(self, top_k: int, batch: Batch) -> Tensor:
+        with self.runner.autocast():
+            everywhere = self.model(**batch.for_transformers(self.tokenizer)).logits
+        logits = everywhere[torch.arange(batch.size, device=batch.ids.device), batch.focus]
         return _likeliest(logits, top_k)
 
 

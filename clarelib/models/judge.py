@@ -31,7 +31,7 @@ class Judge:
         self.fingerprint = classifier.fingerprint
         self._classify = classifier.exact_paths(Classes(name, labels))[0].ask
         if runner.fast_paths and classifier.model.dtype == torch.float32:
-            multiply_in(classifier.model, torch.float32)
+            multiply_in(classifier.model, "fp32")
 
     def _verdicts(self, pairs: Sequence[VictimInput]) -> dict[VictimInput, Probabilities]:
         answers = waited(self._classify(pairs)) if pairs else []

@@ -14,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import PreTrainedModel
 
 from clarelib.models.hardware import DTYPES
-from clarelib.models.linear import make_linear
+from clarelib.models.linear import Linear, channel_sizes, make_linear
 from clarelib.models.runner import Batch, Runner
 
 
@@ -72,28 +72,27 @@ def layer_parts(model: PreTrainedModel) -> list[LayerParts]:
     return [LayerParts(*map(layer.get_submodule, names)) for layer in layers]
 
 
-def _channel_sizes(norm: nn.LayerNorm) -> Tensor:
-    """The typical size of each of a layer norm's outputs."""
-    return torch.hypot(norm.weight.detach(), norm.bias.detach())
-
-
 class Layer:
     """One layer's weights in the run's precision."""
 
     def __init__(
-        self, parts: LayerParts, input_norm: nn.LayerNorm, precision: str, focus_only: bool
+        self, parts: LayerParts, input_norm: nn.LayerNorm, precision: str, is_last: bool
     ) -> None:
-        sizes = _channel_sizes(input_norm)
-        if focus_only:
-            # Every token is still attended to, but only the focus needs a query.
-            self.focus_query = make_linear([parts.query], precision, sizes)
-            self.project = make_linear([parts.key, parts.value], precision, sizes)
+        def side_by_side(*layers: nn.Linear, norm: nn.LayerNorm | None = None) -> Linear:
+            weight = torch.cat([layer.weight for layer in layers])
+            bias = torch.cat([layer.bias for layer in layers])
+            return make_linear(weight, bias, precision, channel_sizes(norm) if norm else None)
+
+        if is_last:
+            # Every token is still attended to, but perhaps only one needs a query.
+            self.query = side_by_side(parts.query, norm=input_norm)
+            self.project = side_by_side(parts.key, parts.value, norm=input_norm)
         else:
-            self.project = make_linear([parts.query, parts.key, parts.value], precision, sizes)
-        self.focus_only = focus_only
-        self.output = make_linear([parts.output], precision)
-        self.widen = make_linear([parts.widen], precision, _channel_sizes(parts.attention_norm))
-        self.narrow = make_linear([parts.narrow], precision)
+            self.project = side_by_side(parts.query, parts.key, parts.value, norm=input_norm)
+        self.is_last = is_last
+        self.output = side_by_side(parts.output)
+        self.widen = side_by_side(parts.widen, norm=parts.attention_norm)
+        self.narrow = side_by_side(parts.narrow)
         self.attention_norm = copy.deepcopy(parts.attention_norm).to(DTYPES[precision])
         self.output_norm = copy.deepcopy(parts.output_norm).to(DTYPES[precision])
 
@@ -106,9 +105,9 @@ class Layer:
 
 
 class PackedEncoder:
-    """Gives each token's last hidden state or, with `focus_only`, that of each text's focus."""
+    """It keeps only the model's embeddings, so the rest may be let go."""
 
-    def __init__(self, model: PreTrainedModel, runner: Runner, focus_only: bool) -> None:
+    def __init__(self, model: PreTrainedModel, runner: Runner) -> None:
         config = model.config
         self.runner = runner
         self.embeddings = model.base_model.embeddings
@@ -120,7 +119,7 @@ class PackedEncoder:
         input_norm = self.embeddings.LayerNorm
         for number, parts in enumerate(layer_parts(model), 1):
             is_last = number == config.num_hidden_layers
-            self.layers.append(Layer(parts, input_norm, runner.precision, focus_only and is_last))
+            self.layers.append(Layer(parts, input_norm, runner.precision, is_last))
             input_norm = parts.output_norm
 
         # Flash attention takes texts of any lengths in one call.
@@ -132,15 +131,17 @@ class PackedEncoder:
             and torch.backends.cuda.is_flash_attention_available()
         )
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch, focus_only: bool = True) -> Tensor:
+        """The last hidden state of each text's focus, or else of every token."""
         hidden = self.embed(batch.ids, batch.types, self.positions(batch))  # (tokens, width)
         hidden = hidden.to(DTYPES[self.runner.precision])
         for layer in self.layers:
             projected = layer.project(hidden).unflatten(1, (-1, self.heads, self.head_size))
-            if layer.focus_only:
+            if layer.is_last:
                 key, value = projected.unbind(1)  # each (tokens, heads, head size)
-                hidden = hidden[batch.offsets[:-1] + batch.focus]  # (texts, width)
-                query = layer.focus_query(hidden).unflatten(1, (self.heads, self.head_size))
+                if focus_only:
+                    hidden = hidden[batch.offsets[:-1] + batch.focus]  # (texts, width)
+                query = layer.query(hidden).unflatten(1, (self.heads, self.head_size))
             else:
                 query, key, value = projected.unbind(1)
             attended = self._attend(batch, query, key, value)

@@ -21,7 +21,7 @@ from clarelib.errors import ClareError
 from clarelib.models.hardware import DTYPES, best_device, best_precision, without_cudnn_attention
 
 # On a CPU a batch should stay in the cache. On a GPU it should dwarf the launching of its kernels.
-TOKEN_BUDGETS = {"cpu": 1536, "mps": 16_384, "cuda": 131_072}
+TOKEN_BUDGETS = {"cpu": 1024, "mps": 16_384, "cuda": 131_072}
 
 
 def spell(ids: Iterable[int]) -> str:
@@ -124,6 +124,11 @@ class Runner:
         """Each model's work is counted. On a GPU, the seconds are only those of launching it."""
         self.tokens: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
+
+    @property
+    def logits_at_once(self) -> int:
+        """How many tokens may go through a head, which gives a number for each word there is."""
+        return max(1, min(2048, self.token_budget // 8))
 
     def autocast(self, reduced: bool = True) -> AbstractContextManager[object]:
         """The run's precision, for a model that transformers runs. That has no int8."""

@@ -59,20 +59,18 @@ class TransformerEncoder(Encoder):
         self.pooling = None
         if model is None:
             model, self.pooling = _load_parts(name, runner)
-        self.model = model.to(runner.device).eval()
-        self.tokenize = Tokenizer(self.tokenizer, token_limit(self.model, self.tokenizer))
-        is_fast = packed.fits(self.model, runner)
-        self.encoder = (
-            packed.PackedEncoder(self.model, runner, focus_only=False) if is_fast else None
-        )
+        model = model.to(runner.device).eval()
+        self.tokenize = Tokenizer(self.tokenizer, token_limit(model, self.tokenizer))
+        is_fast = packed.fits(model, runner)
+        self.model = packed.PackedEncoder(model, runner) if is_fast else model
 
     def vectors(self, texts: Sequence[str]) -> Tensor:
         return self.runner.run(ROLE, self._forward, self.tokenize(texts))
 
     def _forward(self, batch: Batch) -> Tensor:
         inputs = batch.for_transformers(self.tokenizer)
-        if self.encoder:
-            hidden = batch.pad(self.encoder(batch))  # (texts, longest, width)
+        if isinstance(self.model, packed.PackedEncoder):
+            hidden = batch.pad(self.model(batch, focus_only=False))  # (texts, longest, width)
         else:
             with self.runner.autocast():
                 hidden = self.model(**inputs).last_hidden_state

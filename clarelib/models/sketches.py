@@ -57,10 +57,10 @@ def states_at_masks(encoder: PackedEncoder, text: str, patches: Sequence[Patch])
         return split.permute(1, 2, 3, 0, 4)
 
     for layer in encoder.layers:
-        if layer.focus_only:
+        if layer.is_last:
             key, value = by_head(layer.project(hidden))
             hidden = hidden[masks]
-            [query] = by_head(layer.focus_query(hidden))
+            [query] = by_head(layer.query(hidden))
             attended = scaled_dot_product_attention(query, key, value, sees[masks])
         else:
             query, key, value = by_head(layer.project(hidden))

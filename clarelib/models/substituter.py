@@ -3,13 +3,11 @@
 import heapq
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import chain
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from clarelib.models import packed
 from clarelib.models.infiller import Infiller, Prediction
 from clarelib.models.runner import Batch, Tokens, spell
 
@@ -80,10 +78,6 @@ class Substituter(Infiller):
     def _spelling(self, ids: Sequence[int]) -> str:
         return "".join(self.pieces[token].removeprefix(CONTINUATION) for token in ids)
 
-    @cached_property
-    def _whole_encoder(self) -> packed.PackedEncoder:
-        return packed.PackedEncoder(self.model, self.runner, focus_only=False)
-
     def _losses(self, combinations: list[Pieces]) -> dict[Pieces, float]:
         if not combinations:
             return {}
@@ -93,8 +87,8 @@ class Substituter(Infiller):
 
     def _loss(self, batch: Batch) -> Tensor:
         """Each combination's mean loss, when BERT reads it with nothing around it."""
-        if self.encoder and self.head:
-            logits = self.head(self._whole_encoder(batch))  # (tokens, vocabulary)
+        if self.encoder:
+            logits = self.head(self.encoder(batch, focus_only=False))  # (tokens, vocabulary)
         else:
             with self.runner.autocast():
                 padded = self.model(**batch.for_transformers(self.tokenizer)).logits

@@ -6,7 +6,6 @@ from functools import partial
 
 from torch import Tensor
 
-from clarelib.models.hardware import DTYPES
 from clarelib.models.linear import multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.options import as_plain_text, decoder_of, log_likelihoods
@@ -30,9 +29,9 @@ class TaskJudge:
         self.tokenizer = load_tokenizer(name)
         self.tokenize = Tokenizer(self.tokenizer)
         self.model = load_model("AutoModelForSeq2SeqLM", name).to(runner.device)
-        # T5 overflows in fp16, so there it stays in fp32.
-        if runner.fast_paths and runner.precision != "fp16":
-            multiply_in(self.model, DTYPES[runner.precision])
+        # T5's largest numbers overflow in fp16, and swamp the rest in int8.
+        if runner.fast_paths:
+            multiply_in(self.model, "bf16" if runner.precision == "bf16" else "fp32")
 
     def opinions(
         self, questions: Sequence[tuple[VictimInput, tuple[str, ...], str | None]]

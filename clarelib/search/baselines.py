@@ -6,8 +6,9 @@ differ in where the new words come from.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
-from clarelib.language.base import cased_like
+from clarelib.language.base import Language, cased_like
 from clarelib.requests import Compare, Loss, Steps, Substitute, Synonyms
 from clarelib.results import Stop
 from clarelib.search.actions import Mask
@@ -16,7 +17,6 @@ from clarelib.text import Edit
 
 LANGUAGE_MODEL_KEEPS_ONE_IN = 5
 BERT_ATTACK_MAX_MODIFIED = 0.4
-TAGGING_CONTEXT = 4  # words on each side, from which a synonym's part of speech is told
 
 Propose = Callable[[Target, Mask], Steps[list[Edit]]]
 
@@ -97,14 +97,11 @@ def _replacements(target: Target, mask: Mask, words: Sequence[str]) -> list[Edit
     return mask.each_filled(target.writable(cased, left, old, right))
 
 
-def _part_of_speech(target: Target, position: int, word: str) -> str:
-    """Of `word`, if it stood at this position. TextFooler counts nouns and verbs as one."""
-    words = target.text.words
-    before = words[max(0, position - TAGGING_CONTEXT) : position]
-    after = words[position + 1 : position + 1 + TAGGING_CONTEXT]
+@lru_cache(maxsize=2**16)
+def _part_of_speech(language: Language, word: str) -> str:
+    """TextFooler counts nouns and verbs as one. The tagger goes by the word alone."""
     # In lower case, since the tagger takes an unfamiliar capital for a name.
-    parsed = target.language.parse([*before, word.lower(), *after])
-    tag = parsed[len(before)].tag
+    [(tag, _)] = language.parse([word.lower()])
     return "NOUN" if tag == "VERB" else tag
 
 
@@ -113,8 +110,8 @@ def synonyms(target: Target, mask: Mask) -> Steps[list[Edit]]:
     position = mask.position
     old = target.text.words[position]
     [neighbours] = yield from Synonyms([old.lower()])
-    wanted = _part_of_speech(target, position, old)
-    alike = [word for word in neighbours if _part_of_speech(target, position, word) == wanted]
+    wanted = _part_of_speech(target.language, old)
+    alike = [word for word in neighbours if _part_of_speech(target.language, word) == wanted]
     edits = _replacements(target, mask, alike)
     # TextFooler does not filter a text that is shorter than its window.
     if len(target.text) >= target.settings.window:

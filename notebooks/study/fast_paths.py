@@ -9,7 +9,7 @@ import torch
 from clarelib.language import ENGLISH
 from clarelib.models.hardware import DTYPES, describe
 from clarelib.models.language_model import LanguageModel
-from clarelib.models.linear import product
+from clarelib.models.linear import make_linear
 from clarelib.models.runner import Runner
 from clarelib.models.similarity import TransformerEncoder
 from clarelib.models.tokenizing import Tokenizer
@@ -30,7 +30,7 @@ def matrix_rate(runner: Runner) -> float:
     """The operations a second of one large product, in the runner's precision."""
     tokens, inputs, outputs = 1536, 768, 3072
     options = {"dtype": DTYPES[runner.precision], "device": runner.device}
-    multiply = product(torch.randn(outputs, inputs).to(**options), None)  # type: ignore[call-overload]
+    multiply = make_linear(torch.randn(outputs, inputs).to(runner.device), None, runner.precision)
     batch = torch.randn(tokens, inputs).to(**options)  # type: ignore[call-overload]
     seconds = least_seconds(lambda: [multiply(batch) for _ in range(4)][-1][0, 0].item())
     return 4 * 2 * tokens * inputs * outputs / seconds

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from clarelib.models.hardware import DTYPES
-from clarelib.models.linear import Int8Linear, Linear, product
+from clarelib.models.linear import Linear, make_linear
 
 
 def with_adapter(model: PreTrainedModel, rank: int) -> PreTrainedModel:
@@ -70,19 +70,10 @@ def _input_sizes(
 class _FrozenWeights:
     """A layer's weights, laid out once for the forward pass and once for the backward."""
 
-    forward: Linear
-    backward: Linear
-
     def __init__(self, layer: nn.Linear, precision: str, input_size: Tensor | None) -> None:
         self.dtype = DTYPES[precision]
-        weight = layer.weight.detach().to(self.dtype)  # (outputs, inputs)
-        bias = None if layer.bias is None else layer.bias.detach().to(self.dtype)
-        if precision == "int8":
-            self.forward = Int8Linear(weight, bias, input_size)
-            self.backward = Int8Linear(weight.T.contiguous(), None, None)
-        else:
-            self.forward = product(weight, bias)
-            self.backward = product(weight.T.contiguous(), None)
+        self.forward: Linear = make_linear(layer.weight, layer.bias, precision, input_size)
+        self.backward: Linear = make_linear(layer.weight.T, None, precision)
 
 
 def _adapted_product(

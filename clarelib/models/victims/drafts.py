@@ -137,7 +137,7 @@ class Drafter:
         for splice in splices:
             by_length[len(splice.new)].append(splice)
         # A new token holds a number for every head and old token, several times over.
-        most_new_tokens = self.runner.token_budget * 32 // max(64, tokens)
+        most_new_tokens = self.runner.token_budget * 48 // max(64, tokens)
         batches = []
         for length, alike in by_length.items():
             size = max(1, most_new_tokens // max(1, length))
@@ -202,7 +202,7 @@ class Drafter:
             value = self._by_head(projected[-1])
             changes += attention.change(starts, ends, key, value)
             # After the last layer, nothing reads the new tokens' own output.
-            if not layer.focus_only:
+            if not layer.is_last:
                 query = self._by_head(projected[0]) * self.scale
                 attended = attention.attend(gone, query, key, value)
                 hidden = layer.finish(hidden, attended.transpose(0, 1).flatten(1).to(hidden.dtype))

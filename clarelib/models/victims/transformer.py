@@ -109,7 +109,7 @@ class TransformerClassifier(Classifier):
         unpadded = partial(self._unpadded, classes, True)
         paths = [AnswerPath(f"batches of one length in {precision}", unpadded, tolerance)]
         if self.is_stock:
-            encoder = packed.PackedEncoder(self.model, self.runner, focus_only=True)
+            encoder = packed.PackedEncoder(self.model, self.runner)
             head = _first_token_head(self.model)
             drafter = Drafter(self.model, encoder, lambda state: classes.logits(head(state)))
             ask = partial(self._run, classes, lambda batch: head(encoder(batch)))
