@@ -1,8 +1,8 @@
 # A first run: model-written texts and few candidates a mask. It shows that the notebooks work and proves nothing.
 # notebooks/study/profiles.py explains every key.
 
-main_datasets: [demo_topics, demo_reviews]
-extra_datasets: [demo_pairs]
+main_datasets: [demo_topics]
+extra_datasets: [demo_reviews, demo_pairs]
 beyond_datasets: [demo_topics]
 focus: demo_topics
 draft_datasets: [demo_topics]
@@ -20,7 +20,6 @@ n_augmented: 30
 victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 4, learning_rate: 1.0e-4, batch_size: 8}
 victim_changes: {}
 retrained_changes: {}
-large_victim: null
 textcnn: {epochs: 10, learning_rate: 2.0e-3, batch_size: 8}
 augment_method: clare
 
@@ -29,5 +28,6 @@ sim_encoder: sentence-transformers/all-MiniLM-L6-v2
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: demo
 settings: {top_k: 8}
+baselines: {textfooler: {sim: 0.7}, textfooler-lm: {sim: 0.7}, bert-attack: {sim: null}}
 random_words: 12
 sweep: [0.3, 0.5, 0.65]

@@ -19,7 +19,6 @@ n_augmented: null
 victim: {base: google-bert/bert-base-uncased, epochs: 3, learning_rate: 2.0e-5}
 victim_changes: {}
 retrained_changes: {}
-large_victim: null
 textcnn: {epochs: 10, learning_rate: 1.0e-3}
 augment_method: clare
 
@@ -28,5 +27,6 @@ sim_encoder: use
 infillers: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 synonyms: auto
 settings: {}
+baselines: {textfooler: {sim: 0.7}, textfooler-lm: {sim: 0.7}, bert-attack: {sim: null}}
 random_words: 200
 sweep: [0.4, 0.5, 0.6, 0.7, 0.8]
