@@ -8,16 +8,19 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # uv installs no bytecode. Unless Python may cache it, every notebook's kernel compiles torch and transformers anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: reproduce figures lab test quick gpu gpu-packages notebooks languagetool textattack
+.PHONY: reproduce figures verify lab test quick gpu gpu-packages notebooks languagetool textattack
 
-reproduce: .venv/notebooks  ## every table and figure; PROFILE=cpu or paper for real data
+reproduce: .venv/notebooks  ## the paper's tables and figures; PROFILE=cpu or paper for real data
 	$(BIN)/clare reproduce --profile $(PROFILE)
 
 figures: .venv/notebooks  ## the committed tables and figures again, from the committed records alone
-	$(BIN)/clare reproduce --profile cpu --replay
+	$(BIN)/clare reproduce 01 02 03 04 05 06 07 08 09 --profile cpu --replay
+
+verify: .venv/notebooks  ## every committed success against its victim, in plain transformers; it needs the data
+	$(BIN)/python -m clare_study.verify
 
 lab: .venv/notebooks
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb
 
 test: .venv/test
 	$(BIN)/ruff check .

@@ -221,7 +221,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(commands.reproduce).add_argument
     add(
-        "notebooks", nargs="*", metavar="NOTEBOOK", help="beginnings of names, as 03 (default: all)"
+        "notebooks", nargs="*", metavar="NOTEBOOK", help="such as 03 (default: the paper's)"
     )
     add("--profile", default="demo", help="demo, cpu, paper or a YAML file (default: demo)")
     add("--replay", action="store_true", help="only rebuild tables and figures from the records")

@@ -4,8 +4,8 @@ import copy
 
 import torch
 import transformers
+from random_models import random_models
 
-from clare_study.random_models import random_models
 from clarelib.models.runner import Runner
 
 ENTAILMENT = {0: "contradiction", 1: "entailment", 2: "neutral"}

@@ -4,15 +4,18 @@ Give the beginnings of notebooks' names to run only those. It is a replay of the
 """
 
 import json
+import linecache
 import os
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 import nbformat
 import pandas as pd
 from nbclient import NotebookClient
 
+from clare_study.folders import BATCH_JOB
 from clare_study.profiles import Profile
 
 ROOT = Path(__file__).parents[1]
@@ -27,9 +30,9 @@ _BLOCK = re.compile(
 # Besides those that every notebook lists, the keys that matter most to each.
 KEYS_OF = {
     "01": "main_datasets extra_datasets trained_victims victim n_train n_accuracy",
-    "02": "focus n_examples settings draft precision encoder",
-    "03": "main_datasets extra_datasets focus n_examples n_other large_victim settings sweep",
-    "04": "focus n_other infillers random_words settings",
+    "02": "focus n_examples n_variants settings draft precision encoder",
+    "03": "main_datasets extra_datasets focus n_examples n_other baselines settings sweep",
+    "04": "focus n_variants infillers random_words settings",
     "05": "focus n_examples",
     "06": "focus n_augmented augment_shares augment_method augment_edits n_seeds n_other textcnn",
     "07": "beyond_datasets n_examples n_other n_augmented settings",
@@ -69,12 +72,29 @@ def with_tables(page):
     return _BLOCK.sub(block, page)
 
 
+@cache
+def _cells(path):
+    return nbformat.read(path, as_version=4).cells
+
+
+def definitions(name):
+    """What a notebook's cells with that tag define, so that a test can call it."""
+    [path] = [path for path in NOTEBOOKS if path.name.startswith(name)]
+    namespace = {"__name__": __name__}
+    for number, cell in enumerate(_cells(path)):
+        if "definitions" in cell.metadata.get("tags", []):
+            file = f"<{path.stem}, cell {number}>"
+            linecache.cache[file] = (0, None, cell.source.splitlines(keepends=True), file)
+            exec(compile(cell.source, file, "exec"), namespace)
+    return namespace
+
+
 def replay_environment(folder=None):
     parameters = {"profile": "cpu", "replay": True} | (
         {"output_dir": str(folder)} if folder else {}
     )
     path = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
-    return {"CLARE_PARAMETERS": json.dumps(parameters), "PATH": path}
+    return {"CLARE_PARAMETERS": json.dumps(parameters), "PATH": path, BATCH_JOB: "1"}
 
 
 if __name__ == "__main__":
@@ -83,6 +103,8 @@ if __name__ == "__main__":
         if path.name.startswith(tuple(sys.argv[1:]) or ""):
             notebook = nbformat.read(path, as_version=4)
             for cell in notebook.cells:
+                if cell.cell_type == "markdown":
+                    cell.source = with_tables(cell.source)
                 if "parameters" in cell.metadata.get("tags", []) and path != NOTEBOOKS[0]:
                     cell.source = parameters_cell(path)
             options = {

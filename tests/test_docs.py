@@ -54,7 +54,7 @@ def marked_blocks(page):
 
 
 @pytest.mark.filterwarnings("ignore:left out for")
-@pytest.mark.parametrize("page", ["own-model.md", "natural.md", "architecture.md"])
+@pytest.mark.parametrize("page", ["own-model.md", "natural.md", "architecture.md", "batch-jobs.md"])
 def test_the_marked_lines_of_the_docs_run(page, monkeypatch):
     monkeypatch.setattr(sys, "path", ["", *sys.path])
     Path("me/reviews").mkdir(parents=True)  # `datasets` takes a folder for a name on the hub

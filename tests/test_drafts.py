@@ -14,7 +14,7 @@ from tiny import tiny
 
 import clarelib
 from clare_study import tables
-from clare_study.exports import Run
+from clare_study.runs import Run
 from clarelib import ClareError
 from clarelib.engine.engine import Engine
 from clarelib.files.manifests import read_manifest
@@ -236,12 +236,15 @@ def test_records_reports_and_tables_mark_a_drafted_run_and_show_no_queries_besid
     for name, draft in {"exact": False, "fast": True}.items():
         out = tmp_path / f"{name}.jsonl"
         results = clarelib.attack(TEXTS[:2], tiny("bert"), out=out, draft=draft, **stubs.options())
-        runs["sst2", name] = Run(read_manifest(out), list(map(without_text, results)))
+        manifest = read_manifest(out) | {"metrics": {"encoder": "", "language_model": ""}}
+        runs[name] = Run(
+            "sst2", manifest | {"grammar_failure": None}, list(map(without_text, results))
+        )
         write_report(out, tmp_path / "report.html", judged=False)
         assert ("not a black-box" in (tmp_path / "report.html").read_text()) == draft
     table = tables.compare(runs, ["Queries"])
-    assert list(table.Method) == ["exact", "fast (drafted)"] and table.Queries[0].isdigit()
-    assert table.Queries[1] == "not counted" and runs["sst2", "fast"].scores.Queries.isna().all()
+    assert list(table.frame.Method) == ["exact", "fast (drafted)"]
+    assert "Drafted, and so reading the victim's weights: clare." in table.note
     with pytest.raises(ClareError, match="draft was False, is now True"):
         clarelib.attack(
             TEXTS[:2], tiny("bert"), out=tmp_path / "exact.jsonl", draft=True, **stubs.options()

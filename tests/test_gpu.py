@@ -6,7 +6,6 @@ it runs the same shapes on fewer rows. Unset, it runs tiny models on the CPU. Th
 this code working.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -15,12 +14,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from gpu_benchmark import time_methods, time_plain_loop
 from random_helpers import save_all
+from random_models import random_models, random_texts
 
 from clare_study import datasets
 from clare_study.profiles import TEXTCNN, Recipe
-from clare_study.random_models import random_models, random_texts
-from clare_study.stopwatches import time_random_models
 from clare_study.training import train
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
@@ -150,7 +149,7 @@ def test_the_other_models_and_the_general_path_agree_with_the_cpu(
 
 def test_a_textcnn_trained_on_the_device_answers_there_as_on_the_cpu(tmp_path):
     rows, labels = datasets.load("demo_topics", "train"), datasets.SOURCES["demo_topics"].labels
-    folder = train(Recipe(TEXTCNN, 5, 3e-3, 8), rows, rows, labels, tmp_path, DEVICE, fp16=ON_GPU)
+    folder = train(Recipe(TEXTCNN, 5, 3e-3, 8), rows, rows, labels, tmp_path, DEVICE, "auto")
     found, expected = (probabilities(folder, place, list(rows.text)) for place in (DEVICE, "cpu"))
     assert (rows.label == [labels[number] for number in found.argmax(dim=1)]).mean() > 0.9
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
@@ -192,27 +191,25 @@ def test_it_recovers_from_running_out_of_memory():
 def test_fine_tuning_in_mixed_precision_follows_fp32(tmp_path):
     model, tokenizer = random_models(Runner("cpu", "fp32"), tiny=True)["victim"]
     model.bert.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
-    (rows, _), labels = (
-        datasets.training_rows("demo_topics", 16, 4, 0),
-        datasets.SOURCES["demo_topics"].labels,
-    )
+    rows = datasets.load("demo_topics", "train").sample(16, random_state=0)
+    labels = datasets.SOURCES["demo_topics"].labels
     recipe, found = Recipe(str(tmp_path / "base"), 30, 1e-2, 8, lora_rank=4), []
-    for fp16 in (False, True):
-        folder = train(recipe, rows, rows, labels, tmp_path / str(fp16), DEVICE, fp16)
+    for precision in ("fp32", "fp16" if ON_GPU else "bf16"):
+        folder = train(recipe, rows, rows, labels, tmp_path / precision, DEVICE, precision)
         found.append(probabilities(folder, "cpu", list(rows.text)))
         assert (rows.label == [labels[number] for number in found[-1].argmax(dim=1)]).mean() > 0.6
     assert 0 < (found[0] - found[1]).abs().mean() < 0.1
 
 
 def test_the_benchmark_scores_every_candidate_and_prints_its_figures():
-    exact, drafted = (
-        time_random_models(600 if ON_GPU else 1, DEVICE, TINY, draft) for draft in (False, True)
-    )
-    for name, timing in {"exact": exact, "drafted": drafted}.items():
-        print(
-            f"\n{name}: {timing['rows'] / timing['seconds']:.1f} rows a second", json.dumps(timing)
-        )
-    assert exact["queries"] > 1000 > drafted["queries"]
+    timings = time_methods(DEVICE, TINY, rows=96 if ON_GPU else 1)
+    plain = time_plain_loop(DEVICE, TINY, queries=10_000 if ON_GPU else 1)
+    print(f"\na plain loop over transformers: {1e6 * plain:.0f} microseconds a query")
+    for name, (seconds, queries) in timings.items():
+        cost = f"{1e6 * seconds / queries:.0f} microseconds a query"
+        print(f"{name}: {seconds:.3f} s a row, {queries:.0f} queries a row, {cost}")
+    queries = {name: queries for name, (_, queries) in timings.items()}
+    assert queries["clare"] > 1000 > queries["clare, drafted"] and min(queries.values()) > 10
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

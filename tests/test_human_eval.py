@@ -5,12 +5,14 @@ import shutil
 import pandas as pd
 import pytest
 from conftest import reload_until
+from stored_outputs import definitions
 
 from clare_study import Study, forms, human_eval
-from clare_study.exports import Run
-from clare_study.folders import home
+from clare_study.runs import example
 from clarelib import ClareError, Edit, Result, Stop
 
+NOTEBOOK = definitions("05")
+METHODS = ["clare", "textfooler"]
 LABELS = ["World", "Sci/Tech"]
 
 
@@ -26,8 +28,13 @@ def results(word, count):
     ]
 
 
-def prepare(folder, count):
-    compare, label = forms.make_items(results("alpha", count), results("beta", count), 0, folder)
+def table_3(answers):
+    return NOTEBOOK["table_3"](answers, METHODS)
+
+
+def prepare(folder, count, word="alpha"):
+    both = {"clare": results(word, count), "textfooler": results("beta", count)}
+    compare, label = NOTEBOOK["make_items"](both, 0, folder)
     forms.write_forms(folder, compare, label, LABELS)
     return compare, label
 
@@ -48,7 +55,7 @@ def test_the_sample_is_capped_blinded_and_shuffled(tmp_path):
 
 
 def test_with_no_answers_the_table_says_so():
-    assert set(human_eval.table([])["Responses (%)"]) == {"not collected"}
+    assert set(table_3([])["Responses (%)"]) == {"not collected"}
 
 
 def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
@@ -74,7 +81,7 @@ def test_answers_go_from_the_browser_to_the_table(tmp_path, page):
     for form in (tmp_path / "forms").glob("label-*.html"):
         fill(form, "third", lambda texts: ["World" if "beta" in texts[0] else "Sci/Tech"])
 
-    table = human_eval.table(human_eval.read_answers(tmp_path, compare + label, LABELS)["answers"])
+    table = table_3(human_eval.read_answers(tmp_path, compare + label, LABELS)["answers"])
     assert set(table.Items) == {4}
     assert [float(cell.split()[0]) for cell in table["Responses (%)"]] == [
         50,
@@ -200,16 +207,29 @@ def test_answers_that_were_deleted_leave_the_table_and_a_fresh_clone_keeps_the_e
     tmp_path,
 ):
     study = Study(output_dir=tmp_path)
-    runs = {
-        method: Run.read(home() / f"data/examples/{method}.jsonl") for method in human_eval.METHODS
-    }
-    assert human_eval.collect(study, runs)["files"] == 0
-    folder = study.work / "human_eval"
+    folder = study.folders.work / "human_eval"
+
+    def collected():
+        both = {method: example(method).results for method in METHODS}
+        human_eval.collect(study, folder, *NOTEBOOK["make_items"](both, 0, folder))
+        return human_eval.exported(study)["answers"]
+
+    assert collected() == []
     (folder / "answers/a.csv").write_text(
         f"item,judge,meaning,fluency\n{pd.read_csv(folder / 'key.csv').item[0]},Cy,A,B"
     )
-    assert len(human_eval.collect(study, runs)["answers"]) == 2
+    assert len(collected()) == 2
     folder.rename(tmp_path / "kept")
-    assert [len(human_eval.collect(study, runs)["answers"]) for _ in range(2)] == [2, 2]
+    assert [len(collected()) for _ in range(2)] == [2, 2]
     shutil.rmtree(folder), (tmp_path / "kept").rename(folder), (folder / "answers/a.csv").unlink()
-    assert not human_eval.collect(study, runs)["answers"]
+    assert not collected()
+
+
+def test_the_key_of_forms_that_are_made_anew_is_kept(tmp_path):
+    prepare(tmp_path, 5)
+    key = (tmp_path / "key.csv").read_bytes()
+    prepare(tmp_path, 9)
+    assert not list(tmp_path.glob("key-*.csv"))
+    longer = (tmp_path / "key.csv").read_bytes()
+    prepare(tmp_path, 9, word="gamma")
+    assert [path.read_bytes() for path in tmp_path.glob("key-*.csv")] == [longer] != [key]

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from conftest import SST2
-from reference import PlainModels, algorithm_1
+from reference import algorithm_1, on_real_models
 from stubs import NAMES, TEXTS, victim_of
 from tiny import tiny
 
@@ -165,7 +165,7 @@ def test_the_precision_follows_the_hardware(monkeypatch, features, precision):
 
 
 def test_the_engine_makes_the_edits_of_a_plain_algorithm_1_on_real_models():
-    plain, changes = PlainModels(SST2, NAMES["infiller"], NAMES["encoder"]), {"top_k": 4}
+    plain, changes = on_real_models(SST2), {"top_k": 4}
     texts = [
         "We liked the quiet garden.",
         "Lovely food, awful service",
@@ -177,7 +177,7 @@ def test_the_engine_makes_the_edits_of_a_plain_algorithm_1_on_real_models():
     assert any(result.edits for result in results)
     for result in results:
         edits, queries = algorithm_1(result.text, None, plain, make_settings(**changes))
-        assert (result.edits, result.queries) == (edits or [], queries)
+        assert (result.edits, result.queries) == (edits, queries)
 
 
 @pytest.mark.parametrize("role", ["infiller", "substituter"])

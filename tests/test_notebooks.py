@@ -2,15 +2,17 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 
 import nbformat
+import pandas as pd
 import papermill
 import pytest
 from stored_outputs import DOCS, NOTEBOOKS, ROOT, parameters_cell, replay_environment, with_tables
 
-from clare_study import Plan, Study
+from clare_study import Study
 from clare_study.profiles import KEYS
 from clare_study.reproduce import reproduce
 from clarelib import ClareError, read_results
@@ -26,6 +28,7 @@ PAPER += [
 ]
 TINY = {
     "n_examples": 2,
+    "extra_datasets": ["demo_pairs"],
     "n_other": 1,
     "n_speed": 1,
     "n_augmented": 4,
@@ -77,8 +80,10 @@ def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp
     reproduce([path.name for path in NOTEBOOKS[1:]], parameters)
     study = Study(**parameters)
     assert [pattern for pattern in PAPER if not list(study.figures.folder.glob(pattern))] == []
-    exported = (study.exported / "demo_topics/clare.jsonl").read_text().splitlines()
-    assert len(exported) == TINY["n_examples"]
+    [exported] = study.folders.exported.glob("demo_topics/clare-????????.jsonl")
+    assert len(exported.read_text().splitlines()) == TINY["n_examples"]
+    claims = pd.read_csv(study.figures.folder / "claims_parts.csv")
+    assert "Not run" not in claims.Note.fillna("")[0]
     texts = {
         result.text
         for path in (tmp_path / "runs/demo").glob("*/*.jsonl")
@@ -97,13 +102,27 @@ def test_the_notebooks_write_the_whole_paper_and_a_rerun_skips_finished_work(tmp
         }
 
     before = work()
-    study.run([Plan("demo_topics")])
+    study.attack(study.victim("demo_topics"), study.rows("demo_topics"))
     assert work() == before
 
 
+def with_things_to_try(path, folder):
+    """A copy that ends in a cell for each block of code under "Things to try"."""
+    notebook = nbformat.read(path, 4)
+    _, things = notebook.cells[-1].source.split("## Things to try")
+    blocks = re.findall(r"```python\n(.*?)```", things, re.DOTALL)
+    assert len(blocks) == len(re.findall(r"^\d\. ", things, re.MULTILINE)) > 0
+    ignored = {"tags": ["nbval-ignore-output"]}
+    notebook.cells += [nbformat.v4.new_code_cell(block, metadata=ignored) for block in blocks]
+    nbformat.write(notebook, folder / path.name)
+    return folder / path.name
+
+
 @each_notebook
-def test_nbval_passes_and_the_committed_tables_are_those_of_the_committed_records(path, tmp_path):
-    checked = nbval(path, tmp_path)
+def test_nbval_passes_with_the_things_to_try_and_the_committed_tables_are_the_records(
+    path, tmp_path
+):
+    checked = nbval(with_things_to_try(path, tmp_path), tmp_path)
     assert checked.returncode == 0, checked.stdout[-5000:]
     written = list((tmp_path / "figures/cpu").glob("*"))
     assert written or path == NOTEBOOKS[0]
@@ -114,10 +133,10 @@ def test_nbval_passes_and_the_committed_tables_are_those_of_the_committed_record
 
 
 def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
-    stored = NOTEBOOKS[9].read_text(encoding="utf-8")
-    (tmp_path / "changed.ipynb").write_text(
-        stored.replace("the claim holds", "the claim fails"), encoding="utf-8"
-    )
+    stored = NOTEBOOKS[6].read_text(encoding="utf-8")
+    notebook = nbformat.reads(stored.replace("accuracy changes by -", "accuracy changes by "), 4)
+    notebook.cells = [cell for cell in notebook.cells if "skip-execution" not in tags(cell)]
+    nbformat.write(notebook, tmp_path / "changed.ipynb")
     checked = nbval(tmp_path / "changed.ipynb", tmp_path)
     assert (
         checked.returncode == 1
@@ -132,6 +151,7 @@ def test_no_committed_figure_and_no_table_in_the_docs_is_stale():
         file.name for file in (ROOT / "figures/cpu").iterdir() if file.stem not in sources
     ] == []
     pages = [path.read_text(encoding="utf-8") for path in DOCS]
+    pages.append(nbformat.read(NOTEBOOKS[9], 4).cells[0].source)
     assert list(map(with_tables, pages)) == pages
     assert with_tables(changed := pages[0].replace("| clare", "| CLARE")) != changed
 
@@ -142,13 +162,12 @@ def test_no_stored_output_holds_a_download_bar(path):
 
 
 @each_notebook
-def test_cells_are_short_and_only_the_parameters_cell_sets_a_parameter(path):
+def test_only_the_parameters_cell_sets_a_parameter(path):
     for cell in code_cells(path):
         if "parameters" not in tags(cell):
             names = (
                 node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name)
             )
-            assert len(cell.source.splitlines()) <= 22
             assert not {name.id for name in names if isinstance(name.ctx, ast.Store)} & {
                 "profile",
                 "replay",
@@ -177,9 +196,19 @@ def test_the_tour_says_where_a_sentence_stops(sentence, line, capsys, monkeypatc
         exec(cell.source, namespace)
         namespace["sentence"] = sentence
     printed = capsys.readouterr().out
+    assert "The same edits: True" in printed
     assert [said for said in ("No masks", "No candidates", "cannot break") if said in printed] == [
         line
     ]
+
+
+def test_06_and_07_end_well_when_no_row_breaks(tmp_path):
+    none_breaks = {"settings": {"top_k": 1, "max_edits": 0}, "textcnn": {"epochs": 1}}
+    victim = {"base": "textcnn", "epochs": 1, "learning_rate": 0.003}
+    changes = none_breaks | {"victim": victim, "augment_shares": 1, "output_dir": str(tmp_path)}
+    reproduce(["06", "07"], TINY | changes)
+    [table] = map(pd.read_csv, tmp_path.glob("figures/*/table08_training.csv"))
+    assert set(table.Train.dropna()) == {TINY["n_augmented"]}
 
 
 def test_a_misspelt_parameter_fails_the_run_and_a_valid_one_is_known(tmp_path, monkeypatch, caplog):

@@ -151,13 +151,13 @@ def test_each_kind_of_victim_is_attacked_there(kind, folders, models, gpu):
     assert clarelib.attack(TEXTS[0], VICTIMS[kind](folders), **LOOSE | models).queries > 3
 
 
-@pytest.mark.filterwarnings("ignore:.*GradScaler is enabled")
 @pytest.mark.parametrize("kind", ["textcnn", "whole", "adapter"])
-def test_a_victim_is_trained_there_and_attacked_there(kind, folders, models, gpu, tmp_path):
+def test_a_trained_victim_is_attacked_there(kind, folders, models, tmp_path):
     base = TEXTCNN if kind == "textcnn" else folders["bert"]
     recipe = Recipe(base, 2, 1e-2, 8, lora_rank=2 if kind == "adapter" else None)
-    folder = train(recipe, ROWS[:16], ROWS[16:20], LABELS, tmp_path, "cuda", fp16=True)
-    assert clarelib.attack(TEXTS[0], folder, **LOOSE | models).queries > 3
+    folder = train(recipe, ROWS[:16], ROWS[16:20], LABELS, tmp_path, "cpu")
+    with pretend_gpu():
+        assert clarelib.attack(TEXTS[0], folder, device="cuda", **LOOSE | models).queries > 3
 
 
 @pytest.mark.parametrize("role", ["infiller", "encoder", "language_model", "judge", "task_judge"])

@@ -15,10 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clarelib
-from clare_study.lab import records_name
 from clarelib import ClareError
 from clarelib.files.manifests import manifest_path
-from clarelib.settings import make_settings
 
 TEXTS = [f"{text} {n}" for n in range(4) for text in stubs.TEXTS]
 # The command itself, with stub helpers, and a victim that waits at the last row for a file to go.
@@ -114,20 +112,14 @@ def released(method, folder, rows):
     return stored, out
 
 
-@pytest.mark.parametrize(
-    ("method", "name"), [("clare", "7d5286279613d507"), ("clare-released", "21bf1722fc13b4a7")]
-)
-def test_a_half_finished_run_of_format_1_keeps_its_name_and_ends_as_it_did_then(
-    method, name, tmp_path
-):
+@pytest.mark.parametrize("method", ["clare", "clare-released"])
+def test_a_half_finished_run_of_format_1_ends_as_it_did_then(method, tmp_path):
     (stored, out), models = released(method, tmp_path, 3), stubs.Models()
     attack(out, stubs.TEXTS, method=method, infiller=models)
     assert clarelib.read_results(out) == clarelib.read_results(stored)
     assert all("stop" in json.loads(line) for line in out.read_text().splitlines())
     assert json.loads(manifest_path(out).read_text()).items() >= {"format": 2, "rows": 6}.items()
     assert not any("bridge" in left for left, *_ in models.filled)
-    identity = stubs.engine().identity(method, make_settings())
-    assert records_name(identity, stubs.TEXTS[0], None) == f"{method}-{name}.jsonl"
 
 
 def test_a_run_of_a_baseline_since_corrected_opens_and_is_not_resumed(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import stubs
 
 import clarelib
-from clare_study.exports import Run
+from clare_study.runs import Run
 from clarelib.files.manifests import manifest_path
 from clarelib.report.marks import accepted_successes
 

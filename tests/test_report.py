@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import clarelib
 from clare_study import datasets
-from clare_study.folders import home
+from clare_study.paths import home
 from clarelib.cli import main
 from clarelib.report import page as report
 from clarelib.report.marks import mark_key

@@ -6,7 +6,7 @@ import pytest
 import stubs
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import algorithm_1
+from reference import algorithm_1, on_stubs
 from stubs import ALL_METHODS, SCORED_METHODS, TEN_WORDS, TEXTS, Models, attack, needs
 
 from clarelib import ClareError
@@ -37,8 +37,10 @@ def test_the_engine_makes_the_edits_of_a_plain_algorithm_1(preset, changes):
         (TEXTS[2], "The wine was warm."),
     ]:
         result = attack(text, pair=pair, preset=preset, **changes)
-        edits, queries = algorithm_1(text, pair, Models(), make_settings(preset, **changes))
-        assert (result.edits, result.queries) == (edits or [], queries)
+        edits, queries = algorithm_1(
+            text, pair, on_stubs(Models()), make_settings(preset, **changes)
+        )
+        assert (result.edits, result.queries) == (edits, queries)
         outcomes.add(result.status)
     assert "success" in outcomes
 

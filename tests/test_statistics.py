@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from conftest import require
-from reference import PlainModels
+from conftest import SST2, require
+from reference import on_real_models
 from stubs import NAMES as DEFAULT_MODELS
 
 from clare_study import tables
-from clare_study.exports import Run
+from clare_study.runs import Run
 from clare_study.verdicts import PART_VERDICTS, Part, judge_claim, judge_parts
 from clarelib import Edit, Result, Results, Stop
 from clarelib.quality import grammar
@@ -48,7 +48,7 @@ def test_each_metric_has_the_value_worked_out_apart():
     ]
     with grammar.Grammar() as checker:
         metrics = Metrics(checker, encoder=DEFAULT_MODELS["encoder"], device="cpu")
-        scores = Run({}, metrics.rows(results)).scores
+        scores = Run("", {}, metrics.rows(results)).scores
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODELS["language_model"])
     gpt2, losses = (
@@ -58,10 +58,9 @@ def test_each_metric_has_the_value_worked_out_apart():
     for text in ("This is an good mistakke.", "We ate the apple.", "The soup was not good."):
         ids = tokenizer("<|endoftext|>" + text, return_tensors="pt").input_ids
         losses.append(gpt2(ids, labels=ids).loss.item())
-    plain = PlainModels(None, None, DEFAULT_MODELS["encoder"])
+    plain = on_real_models(SST2)["vector"]
     cosines = [
-        float(torch.cosine_similarity(plain.vector(r.text), plain.vector(r.adversarial), 0))
-        for r in results[:3]
+        float(torch.cosine_similarity(plain(r.text), plain(r.adversarial), 0)) for r in results[:3]
     ]
 
     assert list(scores.GErr[:3]) == [2, -1, 0] and list(scores.Accepted[1:3]) == [100, 0]
@@ -90,7 +89,7 @@ def test_quality_is_averaged_over_successes_and_a_rate_over_attacked_rows():
         row(1, "success", loss=4, cosine=math.cos(0.4), valid=False),
     ]
     scores = Run(
-        {}, [*rows, row(2, "held"), row(3, "cap"), row(4, "skipped"), row(5, "refused")]
+        "", {}, [*rows, row(2, "held"), row(3, "cap"), row(4, "skipped"), row(5, "refused")]
     ).scores
     means = [
         estimate(scores[metric]).value
@@ -145,15 +144,6 @@ def test_a_method_that_breaks_only_easy_rows_leads_on_its_own_successes_and_not_
     assert common_difference(strong, weak) == pytest.approx((-1, -1, -1, 20))
 
 
-def test_the_common_rows_are_not_given_while_a_run_is_missing():
-    run = Run({}, [without_text(success(0, "a b", Edit("replace", 0, 1, "x")))])
-    found = [
-        tables.compare({("sst2", "a"): run, ("sst2", "b"): other}, ["Mod"], common=True)
-        for other in (run, None)
-    ]
-    assert [list(table.Rows) for table in found] == [[1, 1], ["not run"]]
-
-
 def test_a_cap_on_the_words_changed_rounds_up_and_turns_longer_successes_into_failures():
     edits = [Edit("replace", 0, 1, "x"), Edit("replace", 2, 3, "y")]
     results = [
@@ -161,7 +151,7 @@ def test_a_cap_on_the_words_changed_rounds_up_and_turns_longer_successes_into_fa
         success(1, "a b c d", *edits),
         Result(2, Stop.SKIPPED, "a"),
     ]
-    run = Run({}, [without_text(result) for result in results])
+    run = Run("", {}, [without_text(result) for result in results])
     assert [run.broken_within(percent).mean() for percent in (0, 1, 25, 26)] == [0, 50, 50, 100]
 
 
@@ -211,15 +201,16 @@ def test_holms_correction_steps_down_over_a_claims_parts():
     ("counts", "verdict"),
     [
         # supported, contradicted, leaning against, open, untested
-        ((3, 0, 0, 2, 0), "holds"),
-        ((2, 0, 0, 2, 0), "open"),
-        ((2, 0, 0, 0, 2), "open"),
+        ((3, 0, 0, 0, 0), "holds"),
+        ((9, 0, 0, 1, 0), "holds where decided"),
+        ((2, 0, 0, 0, 2), "holds"),
+        ((0, 0, 0, 2, 2), "open"),
         ((0, 0, 2, 2, 0), "open"),
         ((0, 1, 0, 9, 0), "fails"),
         ((2, 3, 0, 0, 0), "fails"),
-        ((2, 2, 0, 0, 0), "holds in part"),
-        ((59, 1, 0, 0, 0), "holds in part"),
-        ((59, 0, 1, 0, 0), "holds in part"),
+        ((2, 2, 0, 0, 0), "mixed"),
+        ((59, 1, 0, 0, 0), "mixed"),
+        ((59, 0, 1, 0, 0), "mixed"),
         ((0, 0, 0, 0, 4), "untested"),
     ],
 )

@@ -1,25 +1,29 @@
 """Data, training, exports and tables."""
 
 import gzip
+import json
+import re
 import shutil
+from dataclasses import replace
 
 import datasets as hub
 import pandas as pd
 import psutil
 import pytest
-from conftest import require
+from conftest import SST2, require
 
-from clare_study import Plan, Study, VictimPlan, datasets, tables
-from clare_study.exports import Run
-from clare_study.folders import home
-from clare_study.presentation import Figures
+from clare_study import Study, attacks, datasets, tables
+from clare_study.paths import home
+from clare_study.presentation import Figures, Table
 from clare_study.profiles import load_profile
+from clare_study.runs import Run, code_digest
+from clare_study.verify import verify
 from clarelib import ClareError, Edit, Result, Stop
 from clarelib.files.identity import differences, is_outdated, make_identity
 from clarelib.quality import grammar
 from clarelib.quality.metrics import without_text
 from clarelib.search import clare
-from clarelib.settings import make_settings
+from clarelib.settings import Settings, make_settings
 from clarelib.text import detokenise
 
 # The hub's own column names and label order, written out apart from the code under test.
@@ -99,7 +103,7 @@ def test_the_hubs_escapes_are_undone_as_meant_and_earlier_exports_find_their_row
     monkeypatch.setattr(datasets, "_load", datasets._load.__wrapped__)
     assert list(datasets.load(name, "test").text) == [meant]
     for text in (meant, misread):
-        exported = Run({}, [without_text(Result(0, Stop.HELD, text))])
+        exported = Run("", {}, [without_text(Result(0, Stop.HELD, text))])
         assert exported.with_text(datasets.load(name, "test"))[0].text == text
 
 
@@ -136,41 +140,41 @@ def test_real_languagetool_counts_errors_on_one_server_that_an_error_does_not_le
     assert not servers()
 
 
-@pytest.mark.slow
-def test_without_java_gerr_reads_unavailable_with_the_cause(tmp_path, monkeypatch):
-    small = {"n_examples": 4, "settings": {"actions": ["replace"], "random_words": 12, "sim": None}}
-    monkeypatch.setenv("PATH", "")
-    runs = Study(output_dir=str(tmp_path), **small).run([Plan("demo_topics")])
-    assert list(tables.compare(runs).GErr) == [
-        "unavailable"
-    ] and "Java is not installed" in tables.provenance(runs)
-
-    # A table shows what its run was made with, whatever the profile says by now.
-    study = Study(output_dir=str(tmp_path), replay=True, **small)
-    study.profile = study.profile.model_copy(update={"encoder": "another"})
-    replayed = study.run([Plan("demo_topics")])
-    assert "Victim: all-MiniLM-L6-v2. Filter: all-MiniLM-L6-v2." in tables.provenance(replayed)
+def stored(dataset, method="clare", study=None, **changes):
+    study = study or Study("cpu", replay=True)
+    return study.attack(study.victim(dataset), study.rows(dataset), method, **changes)
 
 
 def test_a_note_says_which_data_sets_ran_in_which_precision():
+    runs = [stored("sst2"), stored("qqp"), stored("yelp")]
+    assert "Precision: bf16 (SST-2, QQP), fp16 (Yelp)." in tables.provenance(runs)
+    assert "Precision: bf16." in tables.provenance(runs[:2])
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"settings": {"top_k": 8}}, "its top_k is 50, not 8"),
+        ({"encoder": "use"}, "its encoder is .*, not use"),
+        ({"sim_encoder": "use"}, "its sim_encoder is"),
+        ({"precision": "fp16"}, "its precision is bf16, not fp16"),
+        ({"seed": 1}, "its seed is 0, not 1"),
+        ({"split": "validation"}, "it has other rows"),
+        ({"victim": {"epochs": 2}}, "its victim_fingerprint is"),
+        ({"trained_victims": {"sst2": {"model": "mine"}}}, "its victim_fingerprint is"),
+    ],
+)
+def test_a_replay_never_shows_figures_for_what_was_not_run(changes, said, tmp_path):
+    run = stored("sst2", study=Study("cpu", True, tmp_path, **changes))
+    table = tables.compare({"mine": run})
+    assert list(table.frame.Rows) == ["not run"] and re.search(said, table.note)
+
+
+def test_a_replay_knows_only_the_beginning_of_a_sample():
     study = Study("cpu", replay=True)
-    runs = {
-        key: study.read(*key) for key in [("sst2", "clare"), ("ag_news", "clare"), ("qqp", "fp32")]
-    }
-    assert "Precision: bf16 (SST-2, AG News), fp32 (QQP)." in tables.provenance(runs)
-    del runs["qqp", "fp32"]
-    assert "Precision: bf16." in tables.provenance(runs)
-
-
-def test_a_run_against_a_victim_since_trained_anew_is_left_out(tmp_path):
-    shutil.copytree(home() / "data/results/cpu/sst2", tmp_path / "data/results/cpu/sst2")
-    study = Study("cpu", replay=True, output_dir=str(tmp_path))
-    assert study.read("sst2", "textfooler")
-    facts = study.exported / "sst2/victims/victim.json"
-    facts.write_text(
-        facts.read_text().replace(study.victim(VictimPlan("sst2"))["fingerprint"], "another")
-    )
-    assert not study.read("sst2", "textfooler")
+    victim, rows = study.victim("sst2"), study.rows("sst2")
+    assert len(study.attack(victim, rows.head(7)).rows) == 7
+    assert not study.attack(victim, rows.tail(7))
 
 
 def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_of_the_tables(
@@ -178,28 +182,55 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
 ):
     run = Run.read(home() / "tests/released/format_1_export.jsonl")
     results = run.with_text(datasets.load("demo_topics", "test"))
-    assert [result.status for result in results] == [
-        row["status"] for row in run.rows
-    ] and run.scores.Mod.count()
+    assert [result.status for result in results] == [row["status"] for row in run.rows]
 
-    facts = {"fingerprint": run.manifest["identity"]["victim_fingerprint"]}
-    Study(output_dir=str(tmp_path)).measured("demo_topics/victims/victim", lambda: facts)
-    study = Study(replay=True, output_dir=str(tmp_path))
+    facts = {"value": {"fingerprint": run.identity["victim_fingerprint"]}, "key": "as it was"}
+    folder = tmp_path / "data/results/demo/demo_topics"
+    (folder / "victims").mkdir(parents=True)
+    (folder / "victims/victim.json").write_text(json.dumps(facts))
+    study = Study(replay=True, output_dir=tmp_path)
+    as_it_ran = {key: run.identity[key] for key in run.identity.keys() & Settings.model_fields}
     for revision, shown in [({}, False), ({"revision": 2}, True)]:
         run.manifest["identity"] |= revision
-        run.write(study.exported / "demo_topics/textfooler.jsonl")
-        assert all(study.run([Plan("demo_topics", "textfooler")]).values()) == shown
+        run.write(folder / "any name.jsonl")
+        assert bool(stored("demo_topics", "textfooler", study, baselines={}, **as_it_ran)) == shown
 
 
 def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed():
     newest = make_identity("clare-frugal", make_settings("paper"), {"precision": "fp32"})
     earlier = {key: value for key, value in newest.items() if key != "revision"}
     assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
-
-    rest = {"metrics": {}, "grammar_failure": None}
-    runs = [Run({"identity": one} | rest, []) for one in (earlier, newest)]
-    notes = [tables.provenance({("sst2", "clare-frugal"): run}) for run in runs]
+    notes = [tables.provenance([stored(name, "clare-frugal")]) for name in ("sst2", "mnli")]
     assert ["earlier, slower revision" in note for note in notes] == [True, False]
+
+
+def test_a_comparison_pairs_its_runs_marks_the_best_and_takes_a_new_metric():
+    runs = {method: stored("sst2", method) for method in ("textfooler", "clare")}
+    for run in runs.values():
+        run.scores["Twice"] = 2 * run.scores.Edits
+    table = tables.compare(runs, ["A-rate", "Mod", "Twice"], against="textfooler")
+    assert list(table.frame.Method) == ["textfooler", "clare (drafted)", "clare less textfooler"]
+    # 80 and 86 of 90 rows.
+    assert [cell.split()[0] for cell in table.frame["A-rate"]] == ["88.9", "95.6", "6.7"]
+    assert table.best == {(1, "A-rate"), (1, "Mod")} and all(table.frame.Twice)
+    latex = table.to_latex()
+    assert r"\label{tab:comparison}" in latex and latex.count(r"\textbf{") == 2
+    with pytest.raises(ClareError, match="unknown run 'textfoler'"):
+        tables.compare(runs, against="textfoler")
+
+
+def test_the_common_rows_are_those_that_all_break_and_are_not_given_while_a_run_is_missing():
+    runs = {method: stored("sst2", method) for method in ("textfooler", "clare")}
+    both = set.intersection(*(set(run.edits["index"]) for run in runs.values()))
+    assert list(tables.compare(runs, ["Mod"], common=True).frame.Rows) == [len(both)] * 2
+    runs["clare"] = stored("sst2", top_k=3)
+    assert list(tables.compare(runs, ["Mod"], common=True).frame.Rows) == ["not run"] * 2
+
+
+def test_a_demos_table_says_so_and_is_never_captioned_as_reproduced(tmp_path):
+    table = Table(pd.DataFrame({"A": [1]}), "Table 2: the main comparison", "")
+    latex = Study(output_dir=tmp_path).figures.table("t", table).to_latex()
+    assert "A demo on model-written texts" in latex and "reproduced" not in latex
 
 
 def test_an_export_has_tags_and_no_text_and_gets_its_text_back():
@@ -214,14 +245,14 @@ def test_an_export_has_tags_and_no_text_and_gets_its_text_back():
         ("VERB", False),
     ]
     assert "dog" not in str(row)
-    assert Run({}, [row]).with_text(pd.DataFrame({"text": ["other", text], "text_pair": ""})) == [
-        result
-    ]
+    assert Run("", {}, [row]).with_text(
+        pd.DataFrame({"text": ["other", text], "text_pair": ""})
+    ) == [result]
 
 
 def test_text_stays_text_in_csv_latex_and_html(tmp_path):
     frame = pd.DataFrame({"A": ["=1+1", "-cmd", "-1.5 [-2.0, 0.1]", r"\input{x} 5% <b>"]})
-    table = Figures(tmp_path).table("t", "Title", frame, "a_note")
+    table = Figures(tmp_path).table("t", Table(frame, "Title", "a_note"))
     assert list(pd.read_csv(tmp_path / "t.csv").A[:3]) == ["'=1+1", "'-cmd", "-1.5 [-2.0, 0.1]"]
     assert r"\textbackslash{}input\{x\} 5\% \textless{}b" in (tmp_path / "t.tex").read_text()
     assert "&lt;b&gt;" in table._repr_html_()
@@ -235,55 +266,106 @@ def first_flip(target):
                 return [edit]
 
 
-@pytest.mark.slow
-def test_a_users_search_joins_a_table_and_a_smaller_run_never_replaces_a_larger(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setenv("PATH", "")  # no grammar server
-    victim = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
-    study = Study(output_dir=tmp_path, victim=victim, settings={"top_k": 2})
-    runs = study.run([Plan("demo_topics", size=3), Plan("demo_topics", first_flip, size=3)])
-    assert list(tables.compare(runs).Method) == ["clare", "first_flip"]
+def test_a_searchs_code_is_known_with_its_constants_and_its_helpers(monkeypatch):
+    def search(target):
+        return [helper(word) for word in HUB]
 
-    for settings in ({}, {"max_edits": 1}):
-        [trial] = study.run([Plan("demo_topics", size=1, settings=settings)]).values()
-        assert (
-            len(trial.rows) == 1
-            and study.read("demo_topics", "clare").rows == runs["demo_topics", "clare"].rows
-        )
+    def helper(word):
+        return first_flip(word)
+
+    digests = [code_digest(search)]
+    monkeypatch.setitem(HUB, "another", None)
+    digests.append(code_digest(search))
+    monkeypatch.setitem(globals(), "first_flip", stored)
+    assert len({*digests, code_digest(search), code_digest(search)}) == 3
 
 
 def test_runs_on_other_rows_are_never_put_in_one_table():
-    study = Study("cpu", replay=True)
     with pytest.raises(ClareError, match="not on the same rows"):
-        tables.compare(
-            {("sst2", "a"): study.read("sst2", "clare"), ("sst2", "b"): study.read("qqp", "clare")}
-        )
+        tables.compare({"a": stored("sst2"), "b": replace(stored("qqp"), dataset="sst2")})
+
+
+@pytest.fixture
+def live(tmp_path, monkeypatch):
+    """Attacks a TextCNN of the demo on so many rows, with no grammar server."""
+    monkeypatch.setenv("PATH", "")
+    attacks._grammar.cache_clear()
+    victim = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
+
+    def attack(size, method="clare", replay=False, **changes):
+        study = Study("demo", replay, tmp_path, victim=victim, settings={"top_k": 2})
+        rows = study.rows("demo_topics", size)
+        return study.attack(study.victim("demo_topics"), rows, method, **changes)
+
+    yield attack
+    attacks._grammar.cache_clear()
 
 
 @pytest.mark.slow
-def test_a_larger_sample_goes_on_from_its_export_on_another_machine(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", "")  # no grammar server
-    victim = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
+def test_variants_stand_beside_the_original_and_a_smaller_run_never_replaces_a_larger(live):
+    ways = {"clare": {}, "one edit": {"max_edits": 1}, "mine": {"method": first_flip}}
+    runs = {title: live(3, **changes) for title, changes in ways.items()}
+    table = tables.compare(runs)
+    assert list(table.frame.Method) == list(ways) and runs["clare"].rows != runs["mine"].rows
+    assert set(table.frame.GErr) == {"unavailable"} and "Java is not installed" in table.note
+    assert "sentence-transformers/all-MiniLM-L6-v2" in runs["clare"].manifest["revisions"]
 
-    def on_a_new_machine(size, **settings):
-        shutil.rmtree(tmp_path / "runs/demo/demo_topics", ignore_errors=True)
-        study = Study(output_dir=tmp_path, victim=victim, settings={"top_k": 2})
-        [run] = study.run([Plan("demo_topics", size=size, settings=settings)]).values()
-        return study, run
+    assert len(live(1).rows) == 1
+    for title, changes in ways.items():
+        assert live(3, replay=True, **changes).rows == runs[title].rows
 
-    def marked_export():
-        """Of two rows. A row that is attacked again loses the mark."""
-        Run(whole.manifest, [row | {"queries": 9999} for row in whole.rows[:2]]).write(path)
 
-    study, whole = on_a_new_machine(4)
-    path = study.exported / "demo_topics/clare.jsonl"
-    marked_export()
-    _, grown = on_a_new_machine(4)
-    assert [row["queries"] for row in grown.rows[:2]] == [9999, 9999]
-    assert grown.rows[2:] == whole.rows[2:]
+@pytest.mark.slow
+def test_after_an_edit_to_our_search_it_runs_again(live, monkeypatch):
+    before = live(3)
+    monkeypatch.setattr(clare, "masks", lambda target: [])
+    assert live(3).rows == before.rows and len(before.edits)
+    monkeypatch.setattr(attacks, "_our_searches", lambda: ["edited"])
+    assert not len(live(4).edits)
+
+
+@pytest.mark.slow
+def test_a_larger_sample_goes_on_from_its_export_on_another_machine(live, tmp_path):
+    whole = live(4)
+    [path] = tmp_path.glob("data/results/*/demo_topics/*.jsonl")
+
+    def on_a_new_machine(size, **changes):
+        """Its export has two rows, with a mark that a row loses if it is attacked again."""
+        shutil.rmtree(tmp_path / "runs/demo/demo_topics")
+        replace(whole, rows=[row | {"queries": 9999} for row in whole.rows[:2]]).write(path)
+        return live(size, **changes).rows
+
+    grown = on_a_new_machine(4)
+    assert [row["queries"] for row in grown[:2]] == [9999, 9999] and grown[2:] == whole.rows[2:]
     # A rerun, and a run with other settings, take nothing from it.
-    for size, settings in [(2, {}), (3, {"max_edits": 1})]:
-        marked_export()
-        _, run = on_a_new_machine(size, **settings)
-        assert 9999 not in [row["queries"] for row in run.rows]
+    for size, changes in [(2, {}), (3, {"max_edits": 1})]:
+        assert 9999 not in [row["queries"] for row in on_a_new_machine(size, **changes)]
+
+
+@pytest.mark.slow
+def test_verify_passes_a_true_run_and_fails_a_false_success_or_other_edits(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("PATH", "")
+    attacks._grammar.cache_clear()
+    named = {"demo_reviews": {"model": SST2, "classes": ["negative", "positive"]}}
+    changes = {"trained_victims": named, "focus": "demo_reviews", "precision": "fp32"}
+    study = Study(output_dir=tmp_path, **changes)
+    rows = study.rows("demo_reviews", 3)
+    run = study.attack(study.victim("demo_reviews"), rows, top_k=4, sim=None)
+    attacks._grammar.cache_clear()
+    [path] = study.folders.exported.glob("*/*.jsonl")
+    count = len(run.results.successes)
+    assert verify("demo", tmp_path, **changes)
+    assert f"{count} of {count} successes flip it" in capsys.readouterr().out
+
+    broken = next(row for row in run.rows if row["edits"])
+    harmless = {"kind": "insert", "start": 0, "end": 0, "new": " "}
+    for edits, said in [
+        ([harmless], f"{count - 1} of {count} successes"),
+        ([harmless, *broken["edits"]], f"{count} of {count} successes.*2 have the same edits"),
+    ]:
+        broken["edits"] = edits
+        run.write(path)
+        assert not verify("demo", tmp_path, **changes)
+        assert re.search(said, capsys.readouterr().out, re.DOTALL)

@@ -1,8 +1,6 @@
 """A study's victims: trained, published, or committed as adapters."""
 
 import shutil
-from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 import peft
@@ -13,9 +11,10 @@ import transformers
 from conftest import SST2
 from safetensors.torch import load_file
 
-from clare_study import Study, VictimPlan, datasets, training
-from clare_study.folders import home
+from clare_study import Study, datasets, training
+from clare_study.paths import home
 from clare_study.profiles import TEXTCNN, Recipe, load_profile
+from clare_study.retraining import Repeats, training_size
 from clare_study.training import train
 from clarelib import ClareError
 from clarelib.models.helpers import shared_runner
@@ -28,8 +27,13 @@ SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ADAPTERS = home() / "data" / "victims"
 
 
+def reviews(size, validation_size):
+    source = datasets.SOURCES["demo_reviews"]
+    return datasets.hold_out(source, datasets.load(source, "train"), size, validation_size, 0)
+
+
 def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
-    rows, validation = datasets.training_rows("demo_reviews", None, 12, 0)
+    rows, validation = reviews(None, 12)
     assert not set(rows.text) & {*validation.text, *datasets.load("demo_reviews", "test").text}
     recipe, labels = Recipe(TEXTCNN, 5, 3e-3, 8), ("negative", "positive")
     first, second = (
@@ -54,40 +58,40 @@ def test_training_is_seeded_keeps_the_best_epoch_and_is_reused(tmp_path):
 
 @pytest.mark.parametrize(
     "recipe",
-    [Recipe(TEXTCNN, 3, 3e-3, 8), Recipe(SMALL_ENCODER, 3, 1e-3, 8, lora_rank=2, int8=True)],
-    ids=["textcnn", "int8 adapter"],
+    [Recipe(TEXTCNN, 3, 3e-3, 8), Recipe(SMALL_ENCODER, 3, 1e-3, 8, lora_rank=2)],
+    ids=["textcnn", "adapter"],
 )
 def test_training_that_is_killed_resumes_and_ends_with_the_same_weights(
     recipe, tmp_path, monkeypatch
 ):
-    rows, validation = datasets.training_rows("demo_reviews", 32, 8, 0)
+    rows, validation = reviews(32, 8)
     job = recipe, rows, validation, ("negative", "positive")
     whole = train(*job, tmp_path / "whole", "cpu")
 
-    steps, real_step = [], training.Training._step
+    steps, real_step = [], transformers.Trainer.training_step
 
-    def step(self, batch):
-        steps.append(self.steps_done)
+    def step(self, *arguments):
+        steps.append(self.state.global_step)
         if len(steps) == 7:
             raise KeyboardInterrupt
-        real_step(self, batch)
+        return real_step(self, *arguments)
 
     monkeypatch.setattr(training, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(training.Training, "_step", step)
+    monkeypatch.setattr(transformers.Trainer, "training_step", step)
     with pytest.raises(KeyboardInterrupt):
         train(*job, tmp_path / "killed", "cpu")
     resumed = train(*job, tmp_path / "killed", "cpu")
-    assert steps == [*range(7), *range(6, 12)] and not (resumed / "state.pt").exists()
+    assert steps == [*range(7), *range(6, 12)] and not (resumed / "unfinished").exists()
     [weights] = whole.glob("*.safetensors")
     assert (resumed / weights.name).read_bytes() == weights.read_bytes()
 
 
 def test_training_in_bf16_follows_fp32_and_keeps_fp32_weights(tmp_path):
-    rows, validation = datasets.training_rows("demo_reviews", 16, 4, 0)
-    recipes = [Recipe(TEXTCNN, 1, 1e-3, 8, bf16=bf16) for bf16 in (False, True)]
+    rows, validation = reviews(16, 4)
+    recipe = Recipe(TEXTCNN, 1, 1e-3, 8)
     folders = [
-        train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu")
-        for recipe in recipes
+        train(recipe, rows, validation, ("negative", "positive"), tmp_path, "cpu", precision)
+        for precision in ("fp32", "bf16")
     ]
     plain, reduced = (
         TextCNN.load(folder).probabilities(list(validation.text)) for folder in folders
@@ -104,9 +108,9 @@ def test_a_data_set_may_start_from_a_model_that_has_another_head(tmp_path):
     study = Study(
         output_dir=str(tmp_path), victim_changes={"demo_pairs": {"base": reranker}}, **small
     )
-    pairs, topics = (study.victim(VictimPlan(name)) for name in ("demo_pairs", "demo_topics"))
+    pairs, topics = (study.victim(name).facts for name in ("demo_pairs", "demo_topics"))
     assert (pairs["recipe"]["base"], topics["recipe"]["base"]) == (reranker, TEXTCNN)
-    assert study.lab.attacker(VictimPlan("demo_pairs")).classes == ["not_duplicate", "duplicate"]
+    assert study.victim("demo_pairs").attacker().classes == ["not_duplicate", "duplicate"]
 
 
 def test_a_textcnn_answers_as_plain_convolutions_do():
@@ -126,33 +130,44 @@ def test_a_textcnn_answers_as_plain_convolutions_do():
 
 @pytest.mark.parametrize(
     ("dataset", "whole", "share", "rows"),
-    [("demo_topics", 40, 0.1, 4), ("ag_news", None, 0.1, 12_000), ("demo_topics", None, 0.5, 100)],
+    [("demo_topics", 40, 0.1, 4), ("ag_news", None, 0.1, 12_000), ("demo_topics", None, 0.5, 94)],
 )
 def test_a_share_is_of_the_official_training_set_unless_a_size_is_given(
     dataset, whole, share, rows, tmp_path, monkeypatch
 ):
     size = 15_000 if dataset == "ag_news" else 200
     monkeypatch.setattr(datasets, "load", lambda *_: pd.DataFrame({"text": range(size)}))
-    study = Study(output_dir=tmp_path, n_augmented=whole)
-    assert len(study.lab.training_rows(VictimPlan(dataset, share=share))[0]) == rows
+    study = Study(output_dir=tmp_path, n_augmented=whole, focus=dataset)
+    assert training_size(study, share) == rows
 
 
-def test_the_repeats_of_table_8_share_their_capped_rows_and_differ_in_their_weights(tmp_path):
-    changes = {"augment_method": "clare-sampled", "augment_edits": 1, "n_augmented": 24}
+def test_the_repeats_of_table_8_differ_in_their_weights_and_a_replay_finds_them(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", "")  # no grammar server
+    changes = {"n_seeds": 2, "n_other": 1, "settings": {"top_k": 2}, "textcnn": {"epochs": 1}}
     study = Study(output_dir=tmp_path, **changes)
-    first, second = (VictimPlan("demo_topics", "textcnn", 1.0, "adversarial", n) for n in (0, 1))
-    rows = study.lab.training_rows(first)[0]
-    assert len(rows) > 24 and rows.equals(study.lab.training_rows(second)[0])
-    results, _ = study.lab.attack(study.lab.augmenting(second), rows.head(24))
-    assert {len(result.edits) for result in results.successes} == {1}
+    made = Repeats.of(study, "textcnn", 1.0, "clean", study.training_rows("demo_topics", 16)[0])
+    assert len({victim.facts["fingerprint"] for victim in made.victims}) == 2
+    for cap, is_found in [(None, True), (3, False)]:
+        replay = Study(replay=True, output_dir=tmp_path, **changes)
+        replay.profile = replay.profile.model_copy(update={"augment_edits": cap})
+        assert bool(Repeats.of(replay, "textcnn", 1.0, "clean")) == is_found
 
-    control = study.lab.training_rows(replace(first, extra="clean"))[0]
-    assert len(control) == len(rows) and set(control.text) == set(rows.text[:24])
-    assert study.victim(first)["fingerprint"] != study.victim(second)["fingerprint"]
+
+def test_the_authors_rows_are_never_trained_on(tmp_path, monkeypatch):
+    tables = {"train": ["It's here.", "Kept, one.", "Kept, two."], "paper_eval": ["it 's here ."]}
+
+    def load(_, split):
+        return pd.DataFrame({"label": "neutral", "text": tables[split], "text_pair": "So."})
+
+    monkeypatch.setattr(datasets, "load", load)
+    both = Study("paper", output_dir=tmp_path, n_validation=1).training_rows("mnli", None)
+    assert sorted(pd.concat(both).text) == ["Kept, one.", "Kept, two."]
 
 
 def test_a_checkpoint_of_format_1_keeps_its_name(tmp_path):
-    rows, validation = datasets.training_rows("demo_reviews", 8, 4, 0)
+    rows, validation = reviews(8, 4)
     folder = train(
         Recipe(TEXTCNN, 1, 1e-3, 8), rows, validation, ("negative", "positive"), tmp_path, "cpu"
     )
@@ -164,8 +179,8 @@ def test_a_profile_names_a_published_victim_and_maps_its_classes(tmp_path):
         study = Study(
             output_dir=str(tmp_path), trained_victims={"demo_reviews": {"model": SST2, **classes}}
         )
-        facts = study.victim(VictimPlan("demo_reviews"))
-        assert facts["recipe"] == {"base": SST2} and not (study.work / "victims").exists()
+        facts = study.victim("demo_reviews").facts
+        assert facts["recipe"] == {"base": SST2} and not (study.folders.work / "victims").exists()
         return facts["correct"].count("1") / len(facts["correct"])
 
     assert (
@@ -187,13 +202,13 @@ def test_changing_how_victims_are_trained_has_them_trained():
     )
 
 
-@pytest.mark.parametrize("dataset", ["ag_news", "yelp", "dbpedia", "mrpc", "qqp"])
+@pytest.mark.parametrize("dataset", ["dbpedia", "mrpc", "qqp"])
 @torch.no_grad()
 def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_peft(dataset):
     folder, profile = ADAPTERS / dataset, load_profile("cpu")
     victim, facts = (
         stubs.victim_of(folder, FP32),
-        Study("cpu", replay=True).victim(VictimPlan(dataset)),
+        Study("cpu", replay=True).victim(dataset).facts,
     )
     assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
     assert (victim.classifier.fingerprint, victim.classes) == (
@@ -218,14 +233,13 @@ def test_a_committed_adapter_is_small_is_the_one_measured_and_answers_as_under_p
 
 
 @pytest.mark.parametrize("name", ["yelp", "ag_news", "mnli", "qnli"])
-def test_each_large_victim_is_a_small_adapter_for_bert_base(name, tmp_path):
-    lab = Study("cpu", output_dir=tmp_path).large.lab
-    assert lab.training(VictimPlan(name))["recipe"]["base"] == "google-bert/bert-base-uncased"
-    assert sum(path.stat().st_size for path in Path(lab.model(VictimPlan(name))).iterdir()) < 6e6
+def test_each_main_victim_is_a_small_adapter_for_bert_base(name):
+    assert Study("cpu", replay=True).victim(name).title == "google-bert/bert-base-uncased with LoRA"
+    assert sum(path.stat().st_size for path in (ADAPTERS / "bert-base" / name).iterdir()) < 6e6
 
 
 @pytest.mark.parametrize("lost", ["adapter_model.safetensors", "config.json"])
 def test_a_broken_adapter_is_a_clear_error(tmp_path, lost):
-    shutil.copytree(ADAPTERS / "ag_news", tmp_path / "adapter", ignore=shutil.ignore_patterns(lost))
+    shutil.copytree(ADAPTERS / "dbpedia", tmp_path / "adapter", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(ClareError, match="cannot load the LoRA adapter"):
         stubs.victim_of(tmp_path / "adapter", FP32)

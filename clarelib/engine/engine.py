@@ -11,7 +11,7 @@ from clarelib.engine.scheduler import Pooling
 from clarelib.engine.services import CACHE_SIZE, helper_services, pooling_for, victim_services
 from clarelib.errors import ClareError
 from clarelib.files.digest import digest
-from clarelib.files.identity import make_identity
+from clarelib.files.identity import fitted, make_identity
 from clarelib.files.rows import Row, is_word
 from clarelib.language import find_language
 from clarelib.models.hardware import describe
@@ -24,7 +24,7 @@ from clarelib.models.victims.victim import Victim
 from clarelib.requests import Confirm, Ledger, Probabilities, Steps, T, VictimInput
 from clarelib.results import Json, Label, Result
 from clarelib.search import METHODS, Search, Target, find_method, method_name
-from clarelib.settings import TOPICS, Settings
+from clarelib.settings import Settings
 from clarelib.text import first_word
 
 CHECKED_ROWS = 3
@@ -40,13 +40,7 @@ class Checked(NamedTuple):
 
     def fitted(self, settings: Settings) -> Settings:
         """The settings, with those filled in that depend on the victim."""
-        changes: Json = {}
-        if "query_budget" not in settings.model_fields_set:
-            changes["query_budget"] = self.query_budget
-        has_many_classes = settings.topics_from and len(self.classes) >= settings.topics_from
-        if has_many_classes and all(map(is_word, self.classes)):
-            changes |= TOPICS
-        return settings.model_copy(update=changes)
+        return fitted(settings, self.classes, self.query_budget)
 
 
 class Engine:

@@ -1,9 +1,10 @@
 """A run's identity: all that decides a row's result. Only the same identity resumes a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from clarelib.results import Json
-from clarelib.settings import LABEL_RULE, Settings
+from clarelib.files.rows import is_word
+from clarelib.results import Json, Label
+from clarelib.settings import LABEL_RULE, TOPICS, Settings
 
 # What format 1 did not record. Each is left out at its default, so old runs keep their identity.
 # A new setting needs a line here.
@@ -40,6 +41,17 @@ def _first_right_revision(identity: Json) -> int:
 
 def newest_revision(identity: Json) -> int:
     return _first_right_revision(identity) + (identity["method"] in SPED_UP)
+
+
+def fitted(settings: Settings, classes: Sequence[Label], budget: int | None = None) -> Settings:
+    """The settings, with those filled in that depend on the victim."""
+    changes: Json = {}
+    if "query_budget" not in settings.model_fields_set:
+        changes["query_budget"] = budget
+    has_many_classes = settings.topics_from and len(classes) >= settings.topics_from
+    if has_many_classes and all(map(is_word, classes)):
+        changes |= TOPICS
+    return settings.model_copy(update=changes)
 
 
 def make_identity(

@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from clarelib.errors import ClareError
 from clarelib.language import ENGLISH, Language
 from clarelib.models import packed
-from clarelib.models.linear import multiply_in
+from clarelib.models.linear import leave_file, multiply_in
 from clarelib.models.loading import load_model, load_tokenizer
 from clarelib.models.runner import Batch, Runner, Tokens, spell
 from clarelib.models.sketches import Patch, states_at_masks
@@ -64,6 +64,7 @@ class Infiller:
             self.head = copy.deepcopy(head, {id(weight): weight for weight in model.parameters()})
             # Sixteen bits are too few for logits. int8 gives its sums in fp32.
             multiply_in(self.head, "int8" if runner.precision == "int8" else "fp32")
+            leave_file(self.encoder.embeddings)
         else:
             self.model = model
 

@@ -6,9 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.pytorch_utils import Conv1D
 
-from clarelib.models.linear import Product, channel_sizes
+from clarelib.models.linear import Product, channel_sizes, leave_file
 from clarelib.models.loading import load_model, load_tokenizer, token_limit
 from clarelib.models.runner import Batch, Runner, Tokens, spell
 from clarelib.models.tokenizing import Tokenizer
@@ -18,11 +19,18 @@ IGNORED = -100  # cross_entropy gives this target no loss
 
 
 class LanguageModel:
-    def __init__(self, name: str, runner: Runner) -> None:
+    def __init__(
+        self,
+        name: str,
+        runner: Runner,
+        model: PreTrainedModel = None,
+        tokenizer: PreTrainedTokenizerBase = None,
+    ) -> None:
+        """The `model` and its `tokenizer` are loaded by `name`, unless they are given."""
         self.name = name
         self.runner = runner
-        self.tokenizer = load_tokenizer(name)
-        model = load_model("AutoModelForCausalLM", name).to(runner.device)
+        self.tokenizer = tokenizer or load_tokenizer(name)
+        model = (model or load_model("AutoModelForCausalLM", name)).to(runner.device)
         limit = token_limit(model, self.tokenizer) - 1  # leaves room for the start token
         self.tokenize = Tokenizer(self.tokenizer, limit, bare=True)
         is_gpt2 = (
@@ -60,7 +68,7 @@ class _SharingGPT2:
         self.runner = runner
         self.gpt2 = model.transformer
 
-        def product(layer: nn.Module, norm: nn.LayerNorm | None = None) -> Product:
+        def product(layer: Conv1D, norm: nn.LayerNorm | None = None) -> Product:
             # GPT-2's Conv1D is a linear layer with its weight transposed.
             sizes = channel_sizes(norm) if norm else None
             return Product(layer.weight.T, layer.bias, runner.precision, sizes)
@@ -74,6 +82,7 @@ class _SharingGPT2:
         # The logits lie near -100, where rounding is coarse. Centring changes no probability.
         centred = model.lm_head.weight - model.lm_head.weight.mean(dim=0)
         self.head = Product(centred, None, runner.precision, channel_sizes(self.gpt2.ln_f))
+        leave_file(self.gpt2)
 
     def __call__(self, batch: Batch) -> Tensor:
         beginnings = [row.ids[:end] for row in batch.rows for end in range(1, len(row.ids) + 1)]

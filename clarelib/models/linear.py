@@ -112,3 +112,10 @@ def multiply_in(model: nn.Module, precision: str) -> None:
     for place, part in list(model.named_modules()):
         if isinstance(part, nn.Linear):
             model.set_submodule(place, Product(part.weight, part.bias, precision))
+    leave_file(model)
+
+
+def leave_file(model: nn.Module) -> None:
+    """Copies its weights out of their file, all of which stays in memory while any is in use."""
+    for weight in model.parameters():
+        weight.data = weight.data.clone()

@@ -15,7 +15,7 @@ from scipy import stats
 RESAMPLES = 10_000
 Z = float(stats.norm.ppf(0.975))
 # The columns in which each row is 0 or 100.
-RATES = ("A-rate", "Valid A-rate", "Accepted", "Accuracy")
+RATES = ("A-rate", "A-rate at 10%", "Valid A-rate", "Accepted", "Accuracy")
 
 # From columns of (resamples, rows) to a figure for each resample.
 Statistic = Callable[..., np.ndarray]

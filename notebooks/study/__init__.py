@@ -1,10 +1,15 @@
-"""The reproduction's own machinery, which the notebooks share. It is imported as `clare_study`.
+"""What several notebooks share. It is imported as `clare_study`.
 
-A notebook lists its attacks as `Plan`s. A `Study` runs them under a profile, through the same
-`clarelib.Attacker` that any user has, and exports the runs. Every table is drawn from exports.
+study = Study("demo")
+victim = study.victim("demo_topics")
+rows = study.rows("demo_topics", 12)
+runs = {
+    "all actions": study.attack(victim, rows, "clare"),
+    "replace only": study.attack(victim, rows, "clare", actions=["replace"]),
+}
+tables.compare(runs, against="all actions")
 """
 
-from .plans import Plan, VictimPlan
 from .study import Study
 
-__all__ = ["Plan", "Study", "VictimPlan"]
+__all__ = ["Study"]

@@ -15,6 +15,7 @@ import pandas as pd
 import pydantic
 
 from clarelib.errors import ClareError, one_line
+from clarelib.files.digest import file_digest
 from clarelib.files.downloads import CLARE_AUTHORS
 from clarelib.files.examples import Columns, read_examples
 from clarelib.files.rows import match_labels
@@ -22,7 +23,7 @@ from clarelib.requests import VictimInput
 from clarelib.text import split_words
 
 from . import escapes
-from .folders import home
+from .paths import home
 
 MAX_SAMPLE_WORDS = 100  # the paper attacks no longer row
 
@@ -193,13 +194,16 @@ def _table(rows: object, labels: tuple[str, ...], columns: Columns) -> pd.DataFr
         numbers = match_labels(given, labels, found.places, found.label_names)
     except ClareError as error:
         raise ClareError(f"{rows if isinstance(rows, Path) else 'on the hub'}: {error}") from error
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "label": [labels[number] for number in numbers],
             "text": found.texts,
             "text_pair": [pair or "" for pair in found.pairs],
         }
     )
+    if isinstance(rows, Path):
+        table.attrs["revision"] = f"{rows.name}#{file_digest(rows)}"
+    return table
 
 
 def _tidied(rows: pd.DataFrame, unescape: Callable[[str], str] = str) -> pd.DataFrame:
@@ -233,6 +237,9 @@ def _from_hub(source: Source, split: str, unescape: Callable[[str], str]) -> pd.
         ) from error
     table = _tidied(_table(rows, source.labels, _columns(source)), unescape)
     table.attrs["hub"] = (source, split)
+    # The library keeps a data set in a folder that is named for its commit.
+    for file in rows.cache_files[:1]:
+        table.attrs["revision"] = f"{hub[0]}@{Path(file['filename']).parent.name}"
     return table
 
 
@@ -244,17 +251,25 @@ def as_first_released(rows: pd.DataFrame) -> pd.DataFrame:
     return _from_hub(source, split, escapes.first_release)
 
 
-def training_rows(
-    source: Source | str, size: int | None, validation_size: int, seed: int
+def without(rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are not among the others, however those are cased or tokenised."""
+
+    def letters(table: pd.DataFrame) -> pd.Series:
+        return (table.text + table.text_pair).str.lower().str.replace(r"[^a-z0-9]", "", regex=True)
+
+    return rows[~letters(rows).isin(letters(others))]
+
+
+def hold_out(
+    source: Source, rows: pd.DataFrame, size: int | None, validation_size: int, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Seeded training and validation rows, both from the training split. A size of None is all."""
-    rows = load(source, "train")
+    """Cuts the training split into seeded training and validation rows. A size of None is all."""
     if validation_size >= len(rows):
         raise ClareError(
             f"n_validation is {validation_size:,}, which leaves none of the {len(rows):,} training "
             "rows"
         )
-    uniform = _source(source).uniform_rows if os.environ.get("CLARE_DATA") else None
+    uniform = source.uniform_rows if os.environ.get("CLARE_DATA") else None
     if size and uniform and size + validation_size <= uniform:
         rows = rows.head(uniform)
     rows = rows.sample(frac=1, random_state=seed).reset_index(drop=True)
@@ -270,9 +285,11 @@ def word_count(text: str, text_pair: str) -> int:
     return len(split_words(text)) + len(split_words(text_pair))
 
 
-def sample(rows: pd.DataFrame, size: int | None, seed: int) -> pd.DataFrame:
-    """Seeded rows of at most 100 words. A smaller sample is the beginning of a larger one."""
+def sample(
+    rows: pd.DataFrame, size: int | None, seed: int, most_words: int | None = MAX_SAMPLE_WORDS
+) -> pd.DataFrame:
+    """Seeded rows that are not too long. A smaller sample is the beginning of a larger one."""
     rows = rows.sample(frac=1, random_state=seed)
     lengths = map(word_count, rows.text, rows.text_pair)
-    short = (place for place, length in enumerate(lengths) if length <= MAX_SAMPLE_WORDS)
+    short = (place for place, length in enumerate(lengths) if length <= (most_words or length))
     return rows.iloc[list(islice(short, size))].reset_index(drop=True)

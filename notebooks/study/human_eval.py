@@ -1,4 +1,4 @@
-"""Table 3, from the answers that judges have sent back."""
+"""The answers that judges have sent back."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -13,34 +13,27 @@ from clarelib.quality import intervals
 from clarelib.quality.intervals import Interval
 from clarelib.results import Json
 
-from .exports import Runs
-from .forms import METHODS, PREFERENCES, SIDES, VERSIONS, Item, make_items, write_forms
+from .forms import PREFERENCES, SIDES, Item, write_forms
 from .study import Study
 
+NO_ANSWERS: Json = {"answers": [], "judges": 0, "files": 0}
 
-def collect(study: Study, runs: Runs) -> Json:
-    """Writes the forms, reads what has come back, and exports it."""
-    dataset = study.profile.focus
-    if study.computes(dataset):
-        folder = study.own_work / "human_eval"
-        labels = study.profile.sources[dataset].labels
-        clare, textfooler = (run.with_text(study.data(dataset)) for run in runs.values() if run)
-        to_compare, to_label = make_items(clare, textfooler, study.profile.seed, folder)
-        sample = read_answers(folder, to_compare + to_label, labels)
-        sample = {"rows": [item["row"] for item in to_compare], **sample}
-        write_forms(folder, to_compare, to_label, labels)
 
-        # A fresh clone has no files of answers, and must not wipe out those that were exported.
-        if sample["files"]:
-            (folder / "counted").touch()
-        has_exported_answers = (study.measured("human_eval") or {}).get("answers")
-        if (folder / "counted").exists() or not has_exported_answers:
-            study.measured("human_eval", lambda: sample, key=sample)
+def exported(study: Study) -> Json:
+    """The answers that have been exported for the profile's focus."""
+    return NO_ANSWERS | (study.measured("human_eval", None, study.profile.focus) or {})
 
-    exported = study.measured("human_eval")
-    if not exported:
-        return {"rows": [], "answers": [], "judges": 0, "files": 0}
-    return {"judges": "?", "files": "?", **exported}  # format 1 counted neither
+
+def collect(study: Study, folder: Path, to_compare: list[Item], to_label: list[Item]) -> None:
+    """Reads the answers that have come back, exports them, and writes the forms."""
+    labels = study.profile.sources[study.profile.focus].labels
+    found = read_answers(folder, to_compare + to_label, labels)
+    write_forms(folder, to_compare, to_label, labels)
+    # A fresh clone has no files of answers, and must not wipe out those that were exported.
+    if found["files"]:
+        (folder / "counted").touch()
+    if (folder / "counted").exists():
+        study.measured("human_eval", lambda: found, study.profile.focus, key=found)
 
 
 def read_answers(folder: Path, items: Sequence[Item], labels: Sequence[str]) -> Json:
@@ -113,20 +106,3 @@ def share(
     # Five answers about one item are not five independent facts.
     by_item = points.groupby(asked.row)
     return intervals.share(by_item.mean(), by_item.size(), least=-100 if minus else 0)
-
-
-def table(answers: Sequence[Json]) -> pd.DataFrame:
-    shares = {}
-    for question in PREFERENCES:
-        for answer in (*METHODS, "neutral"):
-            shares[f"Preferred for {question}", answer] = share(answers, question, answer)
-    for question in PREFERENCES:
-        lead = share(answers, question, "clare", minus="textfooler")
-        shares[f"Lead for {question}", "clare minus textfooler"] = lead
-    for version in VERSIONS:
-        shares["Label consistency", version] = share(answers, version, "agrees")
-    lines = [
-        (*names, found.rows, found.text()) if found else (*names, 0, "not collected")
-        for names, found in shares.items()
-    ]
-    return pd.DataFrame(lines, columns=["Question", "Text", "Items", "Responses (%)"])

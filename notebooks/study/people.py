@@ -4,7 +4,6 @@ The originals are cut in two halves. One was there to tune thresholds on, and th
 """
 
 import csv
-import io
 import os
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
@@ -13,7 +12,6 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
 from clarelib import Edit, Result, Stop
 from clarelib.files.digest import digest
@@ -23,9 +21,6 @@ from clarelib.results import Json
 from clarelib.search.editor import MAX_DOUBT, Editor
 from clarelib.settings import NATURAL, TOPICS, Settings
 from clarelib.text import Text, detokenise
-
-from .judge_check import counted
-from .tables import NOT_RUN, short
 
 if TYPE_CHECKING:
     from clarelib.models.helpers import Helpers
@@ -173,38 +168,3 @@ def measure(name: str, place: Path, device: str, precision: str) -> Json:
     ]
     items = pd.DataFrame(lines, columns=["source", "good", "doubt"])
     return {"model": helpers.name(test.role), "items": items.to_csv(index=False)}
-
-
-def table(measured: dict[str, Json | None]) -> tuple[pd.DataFrame, str]:
-    """From each test's measurement, a table and its note."""
-    lines = []
-    models = []
-    for name, found in measured.items():
-        if not found:
-            lines.append({"Test": name, "Source": NOT_RUN})
-            continue
-        models.append(f"{name}: {short(found['model'])}")
-        items = pd.read_csv(io.StringIO(found["items"]))
-        lines += [_line(name, str(source), own) for source, own in items.groupby("source")]
-    note = (
-        f"Texts of up to {MAX_WORDS} words, from the folder human in CLARE_DATA. A good edit has a "
-        "mean rating over 2.5 of 4, or a naturalness of 3 of 5 or more; a flip is bad. "
-        f"{'; '.join(models)}."
-    )
-    return pd.DataFrame(lines).fillna(""), note
-
-
-def _line(name: str, source: str, items: pd.DataFrame) -> Json:
-    threshold = TESTS[name].threshold
-    bad = items.doubt[~items.good]
-    good = items.doubt[items.good]
-    line = {
-        "Test": name,
-        "Flags over": threshold,
-        "Source": source,
-        "Bad edits flagged (%)": counted(list(bad > threshold)),
-        "Good edits flagged (%)": counted(list(good > threshold)),
-    }
-    if len(good):
-        line["AUC"] = f"{mannwhitneyu(bad, good).statistic / len(bad) / len(good):.2f}"
-    return line

@@ -3,7 +3,8 @@
 import html
 import re
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,14 @@ from clarelib.files.outputs import spreadsheet_csv, write_whole
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# One colour for each method, in every figure.
+COLOURS = {
+    "clare": "#0173b2",
+    "clare-frugal": "#029e73",
+    "textfooler": "#de8f05",
+    "textfooler-lm": "#8c564b",
+    "bert-attack": "#cc78bc",
+}
 LINES_A_FLOAT = 20
 NO_BREAK = "\xa0"
 _SPACE_IN_INTERVAL = re.compile(r"(?<=\d,) (?=-?[\d.,]+\])")
@@ -49,12 +58,20 @@ class Table:
     frame: pd.DataFrame
     title: str
     note: str
+    best: set[tuple[int, str]] = field(default_factory=set)  # the cells in bold: line and column
+    label: str = "comparison"  # in LaTeX, after "tab:"
+
+    def _cells(self, escape: Callable[[str], str], bold: str) -> pd.DataFrame:
+        cells = self.frame.reset_index(drop=True).map(lambda cell: escape(_unbroken(cell)))
+        for line, column in self.best:
+            cells.loc[line, column] = bold % cells.loc[line, column]
+        return cells.rename(columns=escape)
 
     def __repr__(self) -> str:
         return f"{self.title}\n{self.frame.to_string(index=False)}\n{self.note}"
 
     def _repr_html_(self) -> str:
-        table = self.frame.map(_unbroken).to_html(index=False, border=0)
+        table = self._cells(html.escape, "<b>%s</b>").to_html(index=False, border=0, escape=False)
         # Left to itself, JupyterLab sets every cell to the right.
         table = re.sub("<(t[dh])>", r'<\1 style="text-align:left">', table)
         return (
@@ -72,12 +89,12 @@ class Table:
         )
         size = "footnotesize" if sum(widths) < 75 else "scriptsize"
         # LaTeX numbers the table itself.
-        title = re.sub(r"^(Table \d+): (.*)", r"The paper's \1, reproduced: \2", self.title)
+        title = re.sub(r"^(Table \d+): (.*)", r"Laid out as the paper's \1: \2", self.title)
+        cells = self._cells(latex, r"\textbf{%s}")
 
         floats = ["% Needs the packages array and booktabs.\n"]
         for start in range(0, max(1, len(frame)), LINES_A_FLOAT):
-            part = frame[start : start + LINES_A_FLOAT].style.hide(axis="index")
-            part = part.format(latex).format_index(latex, axis="columns")
+            part = cells[start : start + LINES_A_FLOAT].style.hide(axis="index")
             part.set_table_styles(
                 [{"selector": size, "props": r":\setlength{\tabcolsep}{2pt};"}], overwrite=False
             )
@@ -86,6 +103,7 @@ class Table:
                 part.to_latex(
                     column_format=columns,
                     caption=latex(caption),
+                    label=None if start else f"tab:{self.label}",
                     environment="table*",
                     position_float="centering",
                     hrules=True,
@@ -99,11 +117,12 @@ class Figures:
     """One job's folder of tables and figures. Each is saved with a note on what made it."""
 
     folder: Path
+    caveat: str = ""  # it opens every note
 
-    def table(self, name: str, title: str, frame: pd.DataFrame, note: str) -> Table:
-        table = Table(frame, title, note)
-        notes = [note if line == 0 else "" for line in range(len(frame))]
-        as_csv = spreadsheet_csv(frame.assign(Note=notes)).replace("\r\n", "\n")
+    def table(self, name: str, table: Table) -> Table:
+        table = replace(table, note=f"{self.caveat} {table.note}".strip(), label=name)
+        notes = [table.note if line == 0 else "" for line in range(len(table.frame))]
+        as_csv = spreadsheet_csv(table.frame.assign(Note=notes)).replace("\r\n", "\n")
         write_whole(self.folder / f"{name}.csv", as_csv)
         write_whole(self.folder / f"{name}.tex", table.to_latex())
         return table
@@ -118,7 +137,9 @@ class Figures:
                 (self.folder / f"{name}.{kind}").unlink(missing_ok=True)
             return
         characters_an_inch = 17
-        note = textwrap.fill(note, int(figure.get_figwidth() * characters_an_inch))
+        note = textwrap.fill(
+            f"{self.caveat} {note}".strip(), int(figure.get_figwidth() * characters_an_inch)
+        )
         figure.supxlabel(note, fontsize=7, color="0.3", parse_math=False)
         self.folder.mkdir(parents=True, exist_ok=True)
         figure.savefig(self.folder / f"{name}.png", dpi=130)

@@ -1,7 +1,6 @@
 """A profile: the data, models and sizes that the notebooks run with. Each key is a parameter."""
 
-from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -14,15 +13,15 @@ from clarelib.results import Json
 from clarelib.search import METHODS
 from clarelib.settings import Similarity, make_settings
 
-from . import sampled
 from .datasets import SOURCES, Source
-from .folders import home
-from .plans import VictimPlan
+from .paths import home
 
 TEXTCNN = "textcnn"
 OUR_PROFILES = ("demo", "cpu", "paper")
 # A change to one of these mappings need not repeat the rest of it.
-_CHANGED_IN_PART = ("victim", "textcnn", "large_victim")
+_CHANGED_IN_PART = ("victim", "textcnn", "settings")
+# A named victim may have its own value for these. A job that sets one sets it for them too.
+_OWN_KEYS = ("split", "encoder", "draft", "baselines")
 # The keys whose values are names of data sets, or are given by data set.
 _NAMING_DATASETS = (
     "main_datasets", "extra_datasets", "beyond_datasets", "draft_datasets", "only", "split",
@@ -39,7 +38,9 @@ def _parsed(value: object) -> object:
 
 
 def _listed(value: object) -> object:
-    return read_value(f"[{str(value).strip('[]')}]") if isinstance(value, str | float) else value
+    return (
+        read_value(f"[{str(value).strip('[]')}]") if isinstance(value, str | int | float) else value
+    )
 
 
 _PARSED = BeforeValidator(_parsed)
@@ -61,15 +62,10 @@ class Recipe:
     seed: NonNegativeInt = 0
     bf16: bool = False  # for the products only: the weights stay in fp32
     lora_rank: PositiveInt | None = None  # train only an adapter of this rank, and the head
-    int8: bool | None = None  # for an adapter's frozen layers: fast on a CPU that has no bf16
-
-    def __post_init__(self) -> None:
-        if self.int8 and not self.lora_rank:
-            raise ValueError("int8 is for an adapter's frozen layers, so it needs a lora_rank")
 
     @property
-    def precision(self) -> str:
-        return "int8" if self.int8 else "bf16" if self.bf16 else "fp32"
+    def is_textcnn(self) -> bool:
+        return self.base == TEXTCNN
 
     def stored(self) -> Json:
         """What is unset is left out, so that a new key renames no checkpoint."""
@@ -82,6 +78,11 @@ class Trained(pydantic.BaseModel):
     model_config = _STRICT
     model: str  # a hub name or a folder
     classes: list[str] | None = None  # the data set's labels, in the order of the model's outputs
+    # These take the place of the profile's keys, in attacks on this victim.
+    split: Split | None = None
+    encoder: str | None = None
+    draft: bool | None = None
+    baselines: dict[str, Json] | None = None
 
 
 def _key(meaning: str, default: object = ...) -> Any:
@@ -95,7 +96,7 @@ class Profile(pydantic.BaseModel):
     main_datasets: Names = _key("the data sets of Tables 1 and 2")
     extra_datasets: Names = _key("the data sets of Tables 9 and 10")
     beyond_datasets: Names = _key("the data sets of 07_beyond")
-    draft_datasets: Names = _key("attacked with and without drafts; the last in fp32 too")
+    draft_datasets: Names = _key("attacked with and without drafts, and in three precisions")
     focus: str = _key("the data set of Figure 2, and of Tables 3 and 5 to 8")
     own_datasets: Annotated[dict[str, Source], _PARSED] = _key("see docs/batch-jobs.md", {})
     only: Names | None = _key("the data sets to compute now; tables still show all", None)
@@ -107,6 +108,7 @@ class Profile(pydantic.BaseModel):
 
     # How many rows
     n_examples: PositiveInt = _key("rows in Table 2; no attack has more")
+    n_variants: PositiveInt | None = _key("rows in Tables 5 to 7; None is n_other", None)
     n_other: PositiveInt = _key("rows in the other tables")
     n_exact: PositiveInt | None = _key("rows that a drafted clare also attacks exactly", None)
     n_speed: PositiveInt = _key("rows in a timing")
@@ -122,14 +124,11 @@ class Profile(pydantic.BaseModel):
     victim: Mapping = _key("how any other is trained: base, epochs, learning_rate, lora_rank")
     victim_changes: Annotated[dict[str, Json], _PARSED] = _key("by data set: changes to that")
     retrained_changes: Mapping = _key("changes to that recipe for the victims of 07_beyond")
-    large_victim: Annotated[Json | None, _PARSED] = _key(
-        "Table 2's own trained_victims and other keys, or None"
-    )
     textcnn: Mapping = _key("the TextCNN's recipe")
 
     # The attacks
     settings: Mapping = _key("changes to every attack's settings, as {sim: 0.7}")
-    baselines: Annotated[dict[str, Json], _PARSED] = _key("by method: its changes in Table 2", {})
+    baselines: Annotated[dict[str, Json], _PARSED] = _key("by method: its own settings", {})
     draft: bool = _key("whether clare and clare-released run on draft scores", False)
     encoder: str = _key("the similarity filter's model")
     sim_encoder: str = _key("the Sim metric's model")
@@ -159,44 +158,21 @@ class Profile(pydantic.BaseModel):
             names = getattr(self, key)
             if isinstance(names, list | dict):
                 check_names(names, self.sources, f"data set in {key}")
-        self._check_recipes()
-        if self.large_victim:
-            self.against_large_victim()
-        check_names([self.augment_method], [*METHODS, sampled.NAME], "method")
+        for key, model, dataset, changes in [
+            ("victim", "victim", "", {}),
+            ("textcnn", "textcnn", "", {}),
+            *(("victim_changes", "victim", dataset, {}) for dataset in self.victim_changes),
+            ("retrained_changes", "victim", "", self.retrained_changes),
+        ]:
+            try:
+                self.recipe(dataset, model, **changes)
+            except pydantic.ValidationError as error:
+                raise explained(error, key) from None
+        check_names(self.baselines, METHODS, "method in baselines")
+        check_names([self.augment_method], [*METHODS, "clare-sampled"], "method")
         for source in self.sources.values():
             make_settings(source.preset, **self.settings)
         return self
-
-    def _check_recipes(self) -> None:
-        cases: list[tuple[str, VictimPlan, Json]] = [
-            ("victim", VictimPlan(""), {}),
-            ("textcnn", VictimPlan("", "textcnn"), {}),
-            *(("victim_changes", VictimPlan(dataset), {}) for dataset in self.victim_changes),
-            ("retrained_changes", VictimPlan(""), self.retrained_changes),
-        ]
-        for key, victim, changes in cases:
-            try:
-                self.recipe(victim, **changes)
-            except pydantic.ValidationError as error:
-                raise explained(error, key) from None
-
-    def against_large_victim(self, fixed: Collection[str] = ()) -> "Profile":
-        """With the changes in `large_victim`, but for those to the `fixed` keys.
-
-        Its main data sets are those that have a victim there, and may be none.
-        """
-        own = {key: value for key, value in (self.large_victim or {}).items() if key not in fixed}
-        covered = [name for name in self.main_datasets if name in own.get("trained_victims", {})]
-        own |= {"main_datasets": covered, "large_victim": None}
-        return self.with_changes(own, "large_victim")
-
-    def with_changes(self, changes: Json, source: str) -> "Profile":
-        """`source` is the key that holds the changes. An error names it."""
-        check_names(changes, KEYS, f"key in {source}")
-        try:
-            return Profile(**changed(self.model_dump(), changes))
-        except pydantic.ValidationError as error:
-            raise explained(error, source) from None
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -207,15 +183,27 @@ class Profile(pydantic.BaseModel):
         return self.main_datasets + self.extra_datasets
 
     @property
+    def variant_rows(self) -> int:
+        return self.n_variants or self.n_other
+
+    @property
     def training_seed(self) -> int:
         return self.seed if self.victim_seed is None else self.victim_seed
 
-    def preset_of(self, dataset: str) -> str:
-        return self.sources[dataset].preset or "paper"
+    def split_of(self, dataset: str) -> str:
+        return self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
 
-    def split_of(self, dataset: str, wanted: str | None = None) -> str:
-        usual = self.split.get(dataset, "test") if isinstance(self.split, dict) else self.split
-        return wanted or usual
+    def own_keys(self, dataset: str) -> Json:
+        """Those that the data set's named victim sets for itself."""
+        trained = self.trained_victims.get(dataset)
+        return trained.model_dump(include=set(_OWN_KEYS), exclude_none=True) if trained else {}
+
+    def attack_keys(self, dataset: str, is_named: bool) -> Json:
+        """How one of the data set's victims is attacked."""
+        keys = ["encoder", "synonyms", "draft", "baselines"]
+        keys += ["device", "precision", "workers", "ray_address"]
+        values = self.model_dump() | (self.own_keys(dataset) if is_named else {})
+        return {key: values[key] for key in keys}
 
     def train_size(self, dataset: str) -> int | None:
         return self.n_train.get(dataset) if isinstance(self.n_train, dict) else self.n_train
@@ -225,21 +213,14 @@ class Profile(pydantic.BaseModel):
         usual = self.n_other if is_further else self.n_examples
         return min(wanted or usual, self.n_examples)
 
-    def trained(self, victim: VictimPlan) -> Trained | None:
-        """The profile's entry for this victim, if it is already trained."""
-        if victim != VictimPlan(victim.dataset):
-            return None
-        return self.trained_victims.get(victim.dataset)
-
-    def recipe(self, victim: VictimPlan, **changes: Any) -> Recipe:
-        values: Json = {"seed": self.training_seed}
-        if victim.model == TEXTCNN:
-            values["base"] = TEXTCNN
-        values |= getattr(self, victim.model)
-        if victim.model == "victim":
-            values |= self.victim_changes.get(victim.dataset, {})
-        recipe = Recipe(**values | changes)
-        return replace(recipe, seed=recipe.seed + victim.repeat)
+    def recipe(self, dataset: str, model: str = "victim", **changes: Any) -> Recipe:
+        check_names([model], ["victim", TEXTCNN], "recipe")
+        if model == TEXTCNN:
+            values: Json = {"base": TEXTCNN} | self.textcnn
+        else:
+            values = self.victim | self.victim_changes.get(dataset, {})
+        values.setdefault("seed", self.training_seed)
+        return Recipe(**values | changes)
 
 
 KEYS = list(Profile.model_fields)
@@ -261,6 +242,10 @@ def changed(values: Json, changes: Json) -> Json:
     """A profile's values with some changed."""
     check_names(changes, KEYS, "parameter")
     merged = dict(values)
+    merged["trained_victims"] = {
+        dataset: {key: value for key, value in own.items() if key not in _overriding(changes)}
+        for dataset, own in values.get("trained_victims", {}).items()
+    }
     if _TRAINING_KEYS & changes.keys():
         merged["trained_victims"] = {}
     for key, value in changes.items():
@@ -273,6 +258,10 @@ def changed(values: Json, changes: Json) -> Json:
         if value is not None or may_be_none or key not in values:
             merged[key] = value
     return merged
+
+
+def _overriding(changes: Json) -> list[str]:
+    return [key for key in _OWN_KEYS if changes.get(key) is not None]
 
 
 def load_profile(name: str, **changes: object) -> Profile:

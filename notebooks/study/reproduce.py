@@ -13,31 +13,39 @@ from nbclient.exceptions import DeadKernelError
 from clarelib import ClareError
 from clarelib.results import Json
 
-from .folders import home
+from .folders import BATCH_JOB
+from .paths import home
 from .study import Study
 
 TOUR = "00_tour"  # it has no profile, and writes no table
+NOT_THE_PAPERS = (TOUR, "07_beyond", "08_speed")  # these run when they are named
 
 
 def reproduce(names: Sequence[str], parameters: Json) -> None:
-    """`names` are the beginnings of the notebooks' names. With none, all are run."""
+    """`names` are the beginnings of the notebooks' names. With none, the paper's are run."""
     defaults: Json = {"profile": "demo", "replay": False}  # whatever a notebook's own are
     parameters = defaults | parameters
+    os.environ[BATCH_JOB] = "1"
+    try:
+        _run(names, parameters)
+    finally:
+        del os.environ[BATCH_JOB]
+
+
+def _run(names: Sequence[str], parameters: Json) -> None:
     study = Study(**parameters)
     # The kernel is started as `python`, which must be this one even if it was never activated.
     os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ.get("PATH", "")
     logging.getLogger("papermill").setLevel(logging.ERROR)
 
-    copies = study.own_work / ("replayed" if study.replay else "notebooks")
+    copies = study.folders.own_work / ("replayed" if study.replay else "notebooks")
     copies.mkdir(parents=True, exist_ok=True)
     for path in _chosen_notebooks(names):
-        if path.stem == TOUR and study.replay:
-            continue
         began = time.perf_counter()
         _execute(path, copies / path.name, {} if path.stem == TOUR else parameters)
         print(f"{path.stem:<26}{time.perf_counter() - began:7,.0f} s", flush=True)
 
-    if study.job != study.name:
+    if study.folders.job != study.folders.name:
         print("This job changes the profile, so its results have a folder of their own.")
     print(f"The tables and figures are in {study.figures.folder}")
 
@@ -48,7 +56,9 @@ def _chosen_notebooks(names: Sequence[str]) -> list[Path]:
     for name in names:
         if not any(path.name.startswith(name) for path in notebooks):
             raise ClareError(f"no notebook in {folder} begins with {name!r}")
-    return [path for path in notebooks if not names or path.name.startswith(tuple(names))]
+    if not names:
+        return [path for path in notebooks if path.stem not in NOT_THE_PAPERS]
+    return [path for path in notebooks if path.name.startswith(tuple(names))]
 
 
 def _execute(path: Path, copy: Path, parameters: Json) -> None:

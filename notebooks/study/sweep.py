@@ -13,9 +13,9 @@ from clarelib.quality.scores import PAPER_METRICS
 from clarelib.results import Json
 
 from . import datasets, tables
-from .exports import Run
 from .folders import PLUMBING, SAMPLE_SIZES, flat
 from .presentation import Figures, Table
+from .runs import Run
 
 # Seeds are what a line averages over, and the data set has a column of its own.
 _NOT_SHOWN = PLUMBING | SAMPLE_SIZES
@@ -42,7 +42,7 @@ def gather(root: Path) -> Table:
     note = f"Means over the seeds (sample/victim), with the least and the most. {provenance}"
     figures = Figures(root / "figures" / "sweep")
     figures.figure("sweep", _plot(groups["A-rate"].agg(list), differed), note)
-    return figures.table("sweep", "The sweep", table.reset_index(), note)
+    return figures.table("sweep", Table(table.reset_index(), "The sweep", note))
 
 
 def _runs(root: Path) -> Iterator[tuple[Path, Run, Json]]:
@@ -50,15 +50,14 @@ def _runs(root: Path) -> Iterator[tuple[Path, Run, Json]]:
     for job in sorted(root.glob("data/results/*/job.json")):
         profile = json.loads(job.read_bytes())["profile"]
         for path in sorted(job.parent.glob("*/*.jsonl")):
-            if run := Run.read(path):
-                yield path, run, profile
+            yield path, Run.read(path), profile
 
 
 def _line(path: Path, run: Run, profile: Json) -> Json:
     seeds = [profile["seed"], profile["victim_seed"]]
     return {
         "Data set": datasets.title(path.parent.name),
-        "Run": tables.run_title(path.stem, run),
+        "Run": run.manifest.get("title", path.stem) + " (drafted)" * run.identity.get("draft", 0),
         "Seeds": "/".join(str(seed) for seed in seeds if seed is not None),
         "Rows": len(run.scores),
         **point_estimates(run.scores).to_dict(),  # type: ignore[dict-item]

@@ -1,139 +1,147 @@
-"""Runs as the lines of a table, and the note that says what made them."""
+"""The one comparison table: any runs, side by side, with a note that says what made them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
+from clarelib import ClareError
+from clarelib.errors import check_names
 from clarelib.files.identity import is_superseded
-from clarelib.quality.intervals import estimate
+from clarelib.quality.intervals import Interval, difference, estimate
 from clarelib.quality.scores import PAPER_METRICS
 from clarelib.results import Json
 
 from . import datasets
-from .exports import Run, Runs, broken_by_all, on_same_rows
+from .presentation import Table
+from .runs import CAPPED_RATE, Run
 
+METRICS = (*PAPER_METRICS, "Queries")
 DIGITS = {"PPL": 0, "GErr": 2, "Sim": 3, "Cosine": 3, "Queries": 0, "Edits": 2}  # else 1
+# 1 where more is better, and -1 where less is.
+BETTER = {"A-rate": 1, CAPPED_RATE: 1, "Sim": 1, "Mod": -1, "PPL": -1, "GErr": -1}
 WITHOUT_INTERVAL = ("Cosine", "Queries")
 NOT_RUN = "not run"
-CAP = 10  # percent of a row's words
-CAPPED_RATE = f"A-rate at {CAP}%"
 
 
-def short(name: str) -> str:
+def short(name: object) -> str:
     """A model's name without its owner, or a file's without its hash."""
-    return name.rstrip("/").rpartition("/")[2].partition("#")[0]
+    return str(name).rstrip("/").rpartition("/")[2].partition("#")[0]
 
 
-def run_title(title: str, run: Run) -> str:
-    return f"{title} (drafted)" if run.drafted else title
-
-
-def cell(run: Run, metric: str, rows: Sequence[int] | None = None) -> str:
-    """One metric with its interval, on all the run's rows or on some."""
-    if metric == "GErr" and run.manifest["grammar_failure"]:
-        return "unavailable"
-    if metric == "Queries" and run.drafted:
-        return "not counted"
-    scores = run.scores if rows is None else run.scores.loc[list(rows)]
-    if metric == CAPPED_RATE:
-        return estimate(run.broken_within(CAP).loc[scores.index]).text()
-    if metric == "Broken":
-        return str(scores.Edits.count())
-    text = estimate(scores[metric]).text(DIGITS.get(metric, 1))
-    return text.partition(" ")[0] if metric in WITHOUT_INTERVAL else text
+def text(found: Interval, metric: str) -> str:
+    written = found.text(DIGITS.get(metric, 1))
+    return written.partition(" ")[0] if metric in WITHOUT_INTERVAL else written
 
 
 def compare(
-    runs: Runs, metrics: Sequence[str] = PAPER_METRICS, common: bool = False
-) -> pd.DataFrame:
-    """A line for each run, on the rows that all have. With `common`, on those that all break."""
-    by_dataset: dict[str, dict[str, Run | None]] = defaultdict(dict)
-    for (dataset, title), run in on_same_rows(runs).items():
-        by_dataset[dataset][title] = run
+    runs: Mapping[Any, Run],
+    metrics: Sequence[str] = METRICS,
+    against: str | None = None,
+    common: bool = False,
+    title: str = "Comparison",
+) -> Table:
+    """A line for each run, on the rows that all of its data set's runs have.
 
-    lines = []
+    Args:
+        runs: By title, or by (data set, title).
+        metrics: Columns of the runs' `scores`.
+        against: A title. Each other run gets a second line: its paired difference from that one.
+        common: Keep to the rows that all the runs break.
+    """
+    by_dataset: dict[str, dict[str, Run]] = defaultdict(dict)
+    for key, run in runs.items():
+        by_dataset[run.dataset][key[-1] if isinstance(key, tuple) else key] = run
+
+    lines: list[Json] = []
+    best: set[tuple[int, str]] = set()
     for dataset, own in by_dataset.items():
-        has_enough = all(own.values()) if common else any(own.values())
-        rows = broken_by_all(filter(None, own.values())) if common else None
-        for title, run in own.items() if has_enough else [("all", None)]:
-            line: Json = {"Data set": datasets.title(dataset), "Method": title, "Rows": NOT_RUN}
-            if run:
-                line["Method"] = run_title(title, run)
-                line["Rows"] = len(run.scores if rows is None else rows)
-                line |= {metric: cell(run, metric, rows) for metric in metrics}
+        scores = _on_same_rows(own, common)
+        names = {name: f"{name} (drafted)" for name in scores if own[name].identity.get("draft")}
+        found: dict[str, dict[int, Interval]] = defaultdict(dict)  # by metric and line
+        for name, run in own.items():
+            line: Json = {"Data set": datasets.title(dataset), "Method": names.get(name, name)}
+            line["Rows"] = len(scores[name]) if name in scores else NOT_RUN
+            for metric in metrics if name in scores else []:
+                check_names([metric], scores[name].columns, "metric")
+                found[metric][len(lines)] = value = estimate(scores[name][metric])
+                lacks_grammar = metric == "GErr" and run.manifest["grammar_failure"]
+                line[metric] = "unavailable" if lacks_grammar else text(value, metric)
             lines.append(line)
-    columns = ["Data set", "Method", "Rows", *metrics]
-    return pd.DataFrame(lines, columns=columns, dtype=object).fillna("")
+        best |= {(line, metric) for metric in found for line in _best(found[metric], metric)}
+
+        check_names(filter(None, [against]), own, "run")
+        for name in [name for name in scores if name != against and against in scores]:
+            ours, theirs = scores[name], scores[str(against)]
+            line = {"Data set": datasets.title(dataset), "Method": f"{name} less {against}"}
+            gaps = {metric: difference(ours[metric], theirs[metric]) for metric in metrics}
+            lines.append(line | {"Rows": len(ours)} | {m: text(gaps[m], m) for m in metrics})
+
+    frame = pd.DataFrame(lines, columns=["Data set", "Method", "Rows", *metrics], dtype=object)
+    return Table(frame.fillna(""), title, provenance(runs.values()), best)
 
 
-def correct(victim: Json) -> pd.Series:
-    """100 for each scored test row that the victim gets right, and 0 for the others."""
-    return pd.Series([100.0 * int(digit) for digit in victim["correct"]], name="Accuracy")
+def _on_same_rows(runs: dict[str, Run], common: bool) -> dict[str, pd.DataFrame]:
+    """The scores of each run that was made."""
+    made = {name: run for name, run in runs.items() if run}
+    if not made or (common and len(made) < len(runs)):
+        return {}
+    size = min(len(run.rows) for run in made.values())
+    if len({str([row["hash"] for row in run.rows[:size]]) for run in made.values()}) > 1:
+        raise ClareError(
+            f"the runs {', '.join(made)} are not on the same rows: one has another seed, split or "
+            "copy of the data"
+        )
+    scores = {name: run.scores.loc[: size - 1] for name, run in made.items()}
+    if not common:
+        return scores
+    broken = pd.concat([own.Edits for own in scores.values()], axis=1).dropna().index
+    return {name: own.loc[broken] for name, own in scores.items()}
 
 
-def setting(run: Run | None, name: str) -> object:
-    return run.manifest["identity"][name] if run else NOT_RUN
+def _best(by_line: dict[int, Interval], metric: str) -> list[int]:
+    if metric not in BETTER or len(by_line) < 2:
+        return []
+    values = pd.Series({line: BETTER[metric] * found.value for line, found in by_line.items()})
+    return list(values.index[values == values.max()])
 
 
-def _by_dataset(runs: Runs, key: str) -> list[str]:
-    """The runs' values of one part of their identity. Where they differ, each names its data."""
-    titles_of: dict[str, list[str]] = defaultdict(list)
-    for (dataset, _), run in runs.items():
-        if run and key in run.manifest["identity"]:
-            titles_of[short(run.manifest["identity"][key])].append(datasets.title(dataset))
-    if len(titles_of) < 2 or len({dataset for dataset, _ in runs}) < 2:
-        return list(titles_of)
-    return [f"{name} ({_distinct(titles)})" for name, titles in titles_of.items()]
+def provenance(runs: Iterable[Run]) -> str:
+    """What made the runs, by their own manifests. A fact that differs names its data sets."""
+    facts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for name, value in _facts(run).items():
+            if value:
+                facts[name][str(value)].append(datasets.title(run.dataset))
+
+    sentences = []
+    for name, titles_of in facts.items():
+        places = [", ".join(dict.fromkeys(titles)) for titles in titles_of.values()]
+        with_places = [f"{value} ({place})" for value, place in zip(titles_of, places, strict=True)]
+        sentences.append(
+            f"{name}: {', '.join(with_places if len(set(places)) > 1 else titles_of)}."
+        )
+    return " ".join(sentences)
 
 
-def _of_earlier_revision(runs: Runs) -> list[str]:
-    return [
-        f"{title} on {datasets.title(dataset)}"
-        for (dataset, title), run in runs.items()
-        if run and is_superseded(run.manifest["identity"])
-    ]
-
-
-def _distinct(values: Iterable[object]) -> str:
-    return ", ".join(map(str, dict.fromkeys(values)))
-
-
-def provenance(
-    runs: Runs | Iterable[Run | None],
-    judges: bool = False,
-    hardware: bool = False,
-    whole: bool = False,
-) -> str:
-    """What made the runs, by their own manifests. Unless `whole`, they are cut as in `compare`."""
-    listed = (runs if whole else on_same_rows(runs)).values() if isinstance(runs, dict) else runs
-    found = [run for run in listed if run]
-    if not found:
-        return "Not run."
-
-    by_name = runs if isinstance(runs, dict) else {}
-
-    def names(part: str, key: str) -> list[str]:
-        return [short(str(run.manifest[part][key])) for run in found if key in run.manifest[part]]
-
-    def with_data(key: str) -> list[str]:
-        return _by_dataset(by_name, key) or names("identity", key)
-
-    facts: dict[str, Sequence[object]] = {
-        "Victim": with_data("victim"),
-        "Filter": with_data("encoder"),
-        "Sim": names("metrics", "encoder"),
-        "PPL": names("metrics", "language_model"),
-        "Synonyms": names("identity", "synonyms"),
-        "Words tried at a mask": names("identity", "top_k"),
-        "Drafted": [run.manifest["identity"]["method"] for run in found if run.drafted],
-        "Run with an earlier, slower revision": _of_earlier_revision(by_name),
-        "Precision": with_data("precision"),
-        "Rows sampled": sorted(len(run.rows) for run in found),
-        "Hardware": names("noted", "hardware") if hardware else [],
-        "Search judge": names("identity", "judge") if judges else [],
-        "Task judge": names("identity", "task_judge") if judges else [],
-        "Scoring judge": names("metrics", "judge") if judges else [],
-        "GErr unavailable": list(filter(None, (run.manifest["grammar_failure"] for run in found))),
+def _facts(run: Run) -> Json:
+    if not run:
+        return {"Not run; the nearest stored run": run.missing}
+    identity = defaultdict(str, run.identity)
+    metrics = run.manifest["metrics"]
+    return {
+        "Victim": short(identity["victim"]),
+        "Filter": short(identity["encoder"]),
+        "Sim": short(metrics["encoder"]),
+        "PPL": short(metrics["language_model"]),
+        "Synonyms": short(identity["synonyms"]),
+        "Search judge": short(identity["judge"]),
+        "Task judge": short(identity["task_judge"]),
+        "Words tried at a mask": identity["top_k"],
+        "Precision": identity["precision"],
+        "Rows sampled": len(run.rows),
+        "Drafted, and so reading the victim's weights": identity["draft"] and identity["method"],
+        "Run with an earlier, slower revision": is_superseded(run.identity) and identity["method"],
+        "GErr unavailable": run.manifest["grammar_failure"],
     }
-    return " ".join(f"{name}: {_distinct(values)}." for name, values in facts.items() if values)

@@ -128,19 +128,6 @@ def timed_attack(victim, text, label):
     return {"status": status, "queries": victim.asked, "seconds": time.perf_counter() - began}
 
 
-def timed_augmenting(text):
-    """These are the parts of its CLAREAugmenter, with its default share of words to change."""
-    augmenter = textattack.augmentation.Augmenter(
-        transformation, constraints, transformations_per_example=job["variants"]
-    )
-    began = time.perf_counter()
-    variants = augmenter.augment(text)
-    return {"variants": len(variants), "seconds": time.perf_counter() - began}
-
-
-if "victim" in job:
-    victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
-    rows = [timed_attack(victim, text, label) for text, label in job["rows"]]
-else:
-    rows = [timed_augmenting(text) for text, _ in job["rows"]]
+victim = Victim(*load(transformers.AutoModelForSequenceClassification, job["victim"]))
+rows = [timed_attack(victim, text, label) for text, label in job["rows"]]
 print(json.dumps({"version": version("textattack"), "rows": rows}))

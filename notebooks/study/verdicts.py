@@ -71,11 +71,12 @@ def _alone(part: Part) -> str:
 
 def judge_claim(verdicts: Sequence[str]) -> str:
     counts = Counter(verdicts)
-    against = counts["contradicted"] + counts["leaning against"]
     if counts["untested"] == len(verdicts):
         return "untested"
     if counts["contradicted"] > counts["supported"]:
         return "fails"
-    if against:
-        return "holds in part" if counts["supported"] else "open"
-    return "holds" if counts["supported"] > len(verdicts) / 2 else "open"
+    if not counts["supported"]:
+        return "open"
+    if counts["contradicted"] or counts["leaning against"]:
+        return "mixed"
+    return "holds where decided" if counts["open"] else "holds"
