@@ -3,8 +3,9 @@
 The engine is imported late, so that a mistake in the arguments is reported before torch has loaded.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from inspect import signature
 from os import PathLike
@@ -16,6 +17,7 @@ from clarelib.files.examples import Columns, Examples, read_examples
 from clarelib.files.outputs import check_output
 from clarelib.files.rows import Row
 from clarelib.language import check_language, find_language
+from clarelib.report.gates import check_labelled
 from clarelib.requests import Probabilities, Request, Steps, T, VictimInput
 from clarelib.results import Json, Label, Result, Results
 from clarelib.settings import Preset, Settings, default_method, make_settings
@@ -92,12 +94,23 @@ class Attacker:
         }
         self.language = language
         self._to_close = ExitStack()
+        self._in_use = threading.RLock()
         self._engines: Engines
         if workers is None and ray_address is None:
             self._engines = Engine(victim, **options)
         else:
             cluster = start_cluster(workers, ray_address, victim, options)
             self._engines = self._to_close.enter_context(cluster)
+
+    @contextmanager
+    def _turn(self) -> Iterator["Engines"]:
+        """Threads take turns, and each call meets the victim as it is now."""
+        from clarelib.engine.engine import Engine
+
+        with self._in_use:
+            if isinstance(self._engines, Engine):
+                self._engines.renew()
+            yield self._engines
 
     @overload
     def attack(self, texts: str, **options: Any) -> Result: ...
@@ -131,9 +144,10 @@ class Attacker:
     def _attack(self, task: "_Task") -> Result | Results:
         from clarelib.engine.run import run_attack
 
-        results = run_attack(
-            self._engines, task.examples, task.method, task.settings, task.out, task.progress
-        )
+        with self._turn() as engines:
+            results = run_attack(
+                engines, task.examples, task.method, task.settings, task.out, task.progress
+            )
         return results[0] if task.is_one_text else results
 
     def retest(
@@ -154,7 +168,8 @@ class Attacker:
         """
         from clarelib.report.retest import retest
 
-        return retest(self._engines, Path(records), Path(out), Path(accepted) if accepted else None)
+        with self._turn() as engines:
+            return retest(engines, Path(records), Path(out), Path(accepted) if accepted else None)
 
     def predict(self, texts: Sequence[VictimInput]) -> list[Probabilities]:
         """The victim's probability of each class, for each text or pair.
@@ -165,7 +180,8 @@ class Attacker:
             >>> attacker.classes, positive > negative
             (['negative', 'positive'], True)
         """
-        return self._engines.predict(texts)
+        with self._turn() as engines:
+            return engines.predict(texts)
 
     @property
     def classes(self) -> list[Label]:
@@ -197,7 +213,8 @@ class Attacker:
         `run` takes the steps one at a time. `clarelib.search.clare` has an example.
         """
         chosen = make_settings(preset, language=self.language, **settings)
-        return self._engine.target(Row(0, text, text_pair), chosen)
+        with self._turn():
+            return self._engine.target(Row(0, text, text_pair), chosen)
 
     @overload
     def run(self, steps: Steps[T]) -> T: ...
@@ -206,15 +223,17 @@ class Attacker:
     def run(self, steps: Any) -> Any:
         """Answers all that a step of a search asks, and gives what it returns.
 
-        A single request from `clarelib.requests` is a step too.
+                A single request from `clarelib.requests` is a step too.
 
-        Example:
-            >>> from clarelib.requests import Compare
-            >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
-            >>> cosine > 0.8
-            True
+                Example:
+                    >>> from clarelib.report.gates import check_labelled
+        from clarelib.requests import Compare
+                    >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
+                    >>> cosine > 0.8
+                    True
         """
-        return self._engine.run(iter(steps))
+        with self._in_use:
+            return self._engine.run(iter(steps))
 
     @property
     def _engine(self) -> "Engine":
@@ -297,11 +316,13 @@ def weaknesses(results: Results, victim: object, rows: Any, **options: Any) -> "
     """See `Results.weaknesses`."""
     language = next((result.language for result in results.successes), "en")
     attacker_options: Json = {"language": language} | _take(options, ATTACKER_OPTIONS)
-    examples = _read(rows, **options, settings=Settings(language=attacker_options["language"]))
+    settings = make_settings(language=attacker_options["language"], **_take(options, ["seed"]))
+    examples = _read(rows, **options, settings=settings)
     from clarelib.quality.weaknesses import find_weaknesses
 
     attacker = victim if isinstance(victim, Attacker) else Attacker(victim, **attacker_options)
-    return find_weaknesses(attacker._engine, results, examples)
+    with attacker._turn():
+        return find_weaknesses(attacker._engine, results, examples, settings.seed)
 
 
 def _take(options: Json, names: Iterable[str]) -> Json:
@@ -352,6 +373,7 @@ class _Task:
         preset: Preset = None,
         out: str | Path | None = None,
         progress: bool | None = None,
+        is_gate: bool = False,
         **changes: Any,
     ) -> "_Task":
         from clarelib.search import find_method
@@ -364,4 +386,6 @@ class _Task:
         if records:
             check_output(records, inputs=[texts] if isinstance(texts, Path) else [])
         examples = _read(texts, **reading, settings=settings)
+        if is_gate:
+            check_labelled(examples.labels is not None)
         return cls(examples, isinstance(texts, str), method, settings, records, progress)

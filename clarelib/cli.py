@@ -151,6 +151,7 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
     add("--max-edits", type=int, metavar="N", help="the most edits in one row")
     add("--max-modified", type=float, metavar="SHARE", help="the most words modified, such as 0.2")
     _switch(add, "--keep-label", "pass over edits that may change the true label")
+    _switch(add, "--topics", "the classes are topics, which an edit that adds something keeps")
     _switch(add, "--truncate", "attack the beginning of a row that is too long")
     _add_edits(add)
 
@@ -202,6 +203,7 @@ def _parser() -> argparse.ArgumentParser:
     weaknesses = command(commands.weaknesses, "records")
     _add_victim(weaknesses.add_argument)
     weaknesses.add_argument("--rows", type=_source, required=True, help="held-out rows")
+    weaknesses.add_argument("--seed", type=int, metavar="N", help="decides each random choice")
     _add_file(weaknesses)
     _add_hardware(weaknesses)
 
@@ -220,9 +222,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = command(commands.reproduce).add_argument
-    add(
-        "notebooks", nargs="*", metavar="NOTEBOOK", help="such as 03 (default: the paper's)"
-    )
+    add("notebooks", nargs="*", metavar="NOTEBOOK", help="such as 03 (default: the paper's)")
     add("--profile", default="demo", help="demo, cpu, paper or a YAML file (default: demo)")
     add("--replay", action="store_true", help="only rebuild tables and figures from the records")
     _add_set(add, "a value of the profile")

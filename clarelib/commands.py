@@ -18,8 +18,8 @@ from clarelib.files.outputs import check_output
 from clarelib.files.records import read_run
 from clarelib.files.values import is_import_name
 from clarelib.report import gates
-from clarelib.results import OUTCOMES, Results
-from clarelib.settings import Settings
+from clarelib.results import OUTCOMES, Results, counted
+from clarelib.settings import SETTING_NAMES
 
 REFUSALS_SHOWN = 5
 
@@ -41,6 +41,7 @@ def attack(
     options = _options(assignments, flags)
     if fail_above is not None:
         _check_gate_may_resume(out, victim, allow_pickle)
+        options["is_gate"] = True
     rows = _rows(file, options)
     results = clarelib.attack(rows, _victim(victim, allow_pickle), out=out, **options)
 
@@ -54,7 +55,7 @@ def attack(
     figures.append(f"{time.perf_counter() - began:,.0f} s in all")
     print(f"{', '.join(figures)}; the records are in {out}")
     _print_counts(results)
-    if was_judged(read_manifest(out)["identity"]):
+    if was_judged(results[0].run):
         print("Only believable failures count. A row has held if none was found.")
     return fail_above is not None and _fails(gates.on_rows(results, fail_above))
 
@@ -72,7 +73,7 @@ def augment(
     rows = _rows(file, options)
     augmenter, examples = prepare_augmenting(rows, per_row, **options)
     written = write_variants(augmenter, examples, out)
-    print(f"{written.total():,} variants of {len(written):,} rows are in {out}")
+    print(f"{out} has {counted(written.total(), 'variant')} of {counted(len(written), 'row')}")
     if without := len(examples.texts) - len(written):
         print(f"{without:,} rows have none: no edit fits, or they are too long or foreign.")
 
@@ -92,6 +93,7 @@ def retest(
     check_output(out, [records])
     manifest, run = read_run(records)
     if fail_above is not None:
+        gates.check_labelled(all(result.labelled for result in run))
         _check_gate_may_resume(out, victim, allow_pickle)
     attacker = clarelib.Attacker(
         _victim(victim, allow_pickle),
@@ -147,7 +149,7 @@ def export(
     from clarelib.report.export import write_training_rows
 
     exported = write_training_rows(records, out, valid_only, marks, accepted)
-    print(f"{exported.written:,} training rows are in {out}")
+    print(f"{out} has {counted(exported.written, 'training row')}")
     if exported.doubted:
         print(
             f"{exported.doubted:,} are left out, since a judge doubts that they keep their label. "
@@ -171,7 +173,7 @@ def weaknesses(
     held_out = _rows(rows, options)
     table = results.weaknesses(_victim(victim, allow_pickle), held_out, **options)
     findings.save_findings(records, results, table)
-    print(*findings.conclusion(findings.read_findings(records, results) or []), sep="\n")
+    print(*findings.read_findings(records, results) or [], sep="\n")
     print(f"Every edit is in {findings.findings_path(records)}; `clare report` now shows them.")
 
 
@@ -199,7 +201,7 @@ def _check_notebook_packages() -> None:
 
 def _options(assignments: Assignments, flags: dict[str, Any]) -> dict[str, Any]:
     settings = dict(assignments)
-    check_names(settings, ["sim", *Settings.model_fields], "setting")  # and no other option
+    check_names(settings, SETTING_NAMES, "setting")  # and no other option
     return settings | _given(flags)
 
 
@@ -269,7 +271,10 @@ def _figures(results: Results, is_drafted: bool) -> list[str]:
 
 def _print_counts(results: Results) -> None:
     counts = Counter(result.outcome for result in results)
-    print(f"{len(results):,} rows: " + ", ".join(f"{counts[name]:,} {name}" for name in OUTCOMES))
+    print(
+        f"{counted(len(results), 'row')}: "
+        + ", ".join(f"{counts[name]:,} {name}" for name in OUTCOMES)
+    )
     reasons = Counter(result.reason for result in results if result.outcome == "inconclusive")
     for reason, count in reasons.most_common():
         print(f"{count:,} inconclusive, which shows nothing either way: {reason}")

@@ -146,6 +146,7 @@ class Ledger:
     spent: int = 0
     unreadable: int = 0  # answers that named no class
     confirmed: dict[VictimInput, Probabilities] = field(default_factory=dict)
+    classes_given: set[int] = field(default_factory=set)  # to any text but the original
 
     @property
     def left(self) -> float:
@@ -164,5 +165,8 @@ class Ledger:
         """Keeps what the row's result needs to know of the victim's answers."""
         if isinstance(request, Confirm):
             self.confirmed.update(zip(request.items, answers, strict=True))
-        if request.is_query and isinstance(answers[0], Decided):
-            self.unreadable += sum(answer.decision == NO_CLASS for answer in answers)
+        if request.is_query:
+            given = [predicted(answer) for answer in answers]
+            self.unreadable += given.count(NO_CLASS)
+            if self.spent > 1:  # the first query is the original
+                self.classes_given.update(given)

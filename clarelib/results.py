@@ -35,6 +35,7 @@ class Stop(StrEnum):
     CAP = "cap"
     BUDGET = "budget"
     NO_CANDIDATES = "no_candidates"
+    UNSETTLED = "unsettled"
     SKIPPED = "skipped"
     HAS_TARGET = "has_target"
     REFUSED = "refused"
@@ -55,12 +56,16 @@ MEANINGS = {
     Stop.NO_CANDIDATES: Meaning(
         "failed", "inconclusive", "no word has a candidate that passes the constraints"
     ),
+    Stop.UNSETTLED: Meaning(
+        "failed", "inconclusive", "edits changed the answer, though none could be counted"
+    ),
     Stop.SKIPPED: Meaning("skipped", "already wrong", "the victim already gets it wrong"),
     Stop.HAS_TARGET: Meaning("refused", "refused", "its label is the target label"),
     Stop.REFUSED: Meaning("refused", "refused", "it cannot be attacked"),
 }
 # What a row that held means, if its victim may be unable to give any other answer.
 ONE_CLASS = Meaning("failed", "inconclusive", "the victim gave one class for every text of the run")
+UNREADABLE = Meaning("failed", "inconclusive", "some of the victim's answers named no class")
 OUTCOMES = ("broken", "held", "inconclusive", "already wrong", "refused")
 
 # Format 1 stored only these words for a failed row. They must stay as they were then.
@@ -74,6 +79,8 @@ RECORD_FIELDS = (
     "index", "status", "reason", "text", "text_pair", "attacked", "adversarial", "label",
     "predicted", "queries", "edits", "labelled", "stop",
 )  # fmt: skip
+# A record has these only where they differ from their usual value.
+_SELDOM = {"unreadable": 0, "language": "en", "given_label": None, "source_row": None}
 
 _HTML = {
     "same": "{}",
@@ -97,6 +104,10 @@ def stop_of_record(record: Json) -> Stop:
     return Stop(record["status"])
 
 
+def _edits(stored: list[Json]) -> list[Edit]:
+    return [Edit(*(edit[name] for name in Edit._fields)) for edit in stored]
+
+
 @dataclass(frozen=True)
 class Result:
     """What became of one row.
@@ -115,7 +126,11 @@ class Result:
         refusal: For a refused row, what is wrong with it.
         unreadable: How many of the victim's answers named no class.
         language: The code of the language whose rules it was attacked by.
+        given_label: The gold class as the data names it, if the victim names it otherwise.
+        source_row: The row's number in its source, if it was drawn at random.
+        tried: In a retest, the old edits of a row that they do not break now.
         one_class: Whether it held only against a victim that gave one class for every text.
+        run: The identity of its run: the method, the models and the settings.
 
     Example:
         >>> result = clarelib.attack("We saw a good film.", victim, method="clare")
@@ -138,11 +153,17 @@ class Result:
     refusal: str = ""
     unreadable: int = 0
     language: str = "en"
-    one_class: bool = False  # a fact of the whole run, and so in no row's record
+    given_label: Label = None
+    source_row: int | None = None
+    tried: list[Edit] = field(default_factory=list)
+    # These are facts of the whole run, and so in no row's record.
+    one_class: bool = False
+    run: Json = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def _meaning(self) -> Meaning:
-        return ONE_CLASS if self.one_class else MEANINGS[self.stop]
+        meaning = ONE_CLASS if self.one_class else MEANINGS[self.stop]
+        return UNREADABLE if meaning.outcome == "held" and self.unreadable else meaning
 
     @property
     def status(self) -> str:
@@ -183,6 +204,16 @@ class Result:
         return (edited, self.text_pair) if self.attacked == "text" else (self.text, edited)
 
     @property
+    def source(self) -> int:
+        """The row's number in its source."""
+        return self.index if self.source_row is None else self.source_row
+
+    @property
+    def training_label(self) -> Label:
+        """The gold class as the data names it."""
+        return self.label if self.given_label is None else self.given_label
+
+    @property
     def modified(self) -> float:
         """The share of the attacked text's words that the edits modify."""
         return words_modified(self.original, self.edits) / max(1, len(Text(self.original)))
@@ -190,10 +221,11 @@ class Result:
     def to_record(self) -> Json:
         record = {name: getattr(self, name) for name in RECORD_FIELDS}
         record["edits"] = [edit._asdict() for edit in self.edits]
-        if self.unreadable:
-            record["unreadable"] = self.unreadable
-        if self.language != "en":
-            record["language"] = self.language
+        if self.tried:
+            record["tried"] = [edit._asdict() for edit in self.tried]
+        for name, usual in _SELDOM.items():
+            if getattr(self, name) != usual:
+                record[name] = getattr(self, name)
         return record
 
     @classmethod
@@ -208,17 +240,17 @@ class Result:
             label=record["label"],
             predicted=record["predicted"],
             queries=record["queries"],
-            edits=[Edit(*(edit[name] for name in Edit._fields)) for edit in record["edits"]],
+            edits=_edits(record["edits"]),
+            tried=_edits(record.get("tried", [])),
             labelled=record.get("labelled", True),
             refusal=record["reason"] if stop is Stop.REFUSED else "",
-            unreadable=record.get("unreadable", 0),
-            language=record.get("language", "en"),
+            **{name: record[name] for name in _SELDOM if name in record},
         )
 
     def pieces(self) -> Iterator[tuple[str, str]]:
         """The attacked text's diff, as stretches that are "same", "old" or "new"."""
         start = 0
-        for edit in in_order(self.edits):
+        for edit in in_order(self.edits or self.tried):
             unchanged = self.original[start : edit.start]
             if edit.kind == "insert":
                 yield "same", unchanged + " "
@@ -294,13 +326,14 @@ class Results(list[Result]):
         statuses = Counter(result.status for result in self)
         attacked = [result for result in self if result.status in ("success", "failed")]
         labelled = [result for result in self if result.labelled and result.predicted is not None]
+        # An inconclusive row shows no robustness. Nor does one where only one class was sought.
+        held = [one.outcome == "held" for one in labelled if not one.run.get("target_label")]
         return {
             "rows": len(self),
             **{status: statuses[status] for status in ("success", "failed", "skipped", "refused")},
             "inconclusive": sum(result.outcome == "inconclusive" for result in attacked),
             "clean_accuracy": _percent([result.status != "skipped" for result in labelled]),
-            # An inconclusive row shows no robustness, so it is not counted as right.
-            "accuracy_under_attack": _percent([result.outcome == "held" for result in labelled]),
+            "accuracy_under_attack": _percent(held),
             "a_rate": _percent([result.status == "success" for result in attacked]),
             "mod": _percent([result.modified for result in self.successes]),
             "queries": fmean(result.queries for result in attacked) if attacked else None,
@@ -324,7 +357,7 @@ class Results(list[Result]):
 
         Args:
             valid_only: Leave out each success whose label a judge doubts, and say how many. The
-                judge is an entailment model, which is loaded for this.
+                judge is an entailment model, which is loaded unless the search had judges.
 
         Example:
             >>> results = clarelib.attack(["We saw a good film."], victim, labels=["positive"])
@@ -350,7 +383,8 @@ class Results(list[Result]):
         rows = []
         for result in successes:
             row = {"text": result.text, "text_pair": result.text_pair or ""}
-            rows.append(row | {result.attacked: result.adversarial, label_column: result.label})
+            row[result.attacked] = result.adversarial or ""
+            rows.append(row | {label_column: result.training_label})
         return pd.DataFrame(rows, columns=["text", "text_pair", label_column])
 
     def weaknesses(self, victim: object, rows: object, **options: Any) -> "pd.DataFrame":
@@ -365,7 +399,9 @@ class Results(list[Result]):
             A line for each `edit` that fits ten rows or more of its `label`, the worst first. It
             has the `share` of those `rows` that are `broken`, in percent, with a 95% interval from
             `low` to `high`. `control` is the share that a harmless word breaks. `is_weakness` says
-            whether the edit breaks more than that, beyond chance.
+            whether the edit breaks more than that, beyond chance. A row counts as
+            broken only if a judge finds that it still says the same; `flipped` counts the others
+            too, and `flips_many` is the same test on that count.
 
         Example:
             >>> results = clarelib.attack(["It is a good film."], victim)
@@ -386,20 +422,24 @@ class Results(list[Result]):
 
     def _rest(self) -> list[str]:
         hidden = len(self) - ROWS_SHOWN
-        return [f"and {hidden:,} more rows"] if hidden > 0 else []
+        return [f"and {counted(hidden, 'more row')}"] if hidden > 0 else []
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _percent(shares: Sequence[float]) -> float | None:
     return fmean(100 * share for share in shares) if shares else None
 
 
-def on_evidence(results: Iterable[Result], answers: Iterable[Probabilities]) -> Results:
+def on_evidence(results: Iterable[Result], run: Json, answers: Iterable[Probabilities]) -> Results:
     """A run's results, in which no row has held unless the victim was seen to give two classes.
 
     A model that says one thing to every text cannot be broken, and is not robust for that. The
     `answers` are those that it gave in the check at the start. One row is too few to tell by.
     """
-    results = sorted(results, key=lambda result: result.index)
+    results = sorted((replace(one, run=run) for one in results), key=lambda one: one.index)
     asked = [result for result in results if result.predicted is not None]
     has_two_classes = (
         len({predicted(answer) for answer in answers}) > 1

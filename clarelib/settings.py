@@ -102,7 +102,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     max_loss_rise: Annotated[float, Field(ge=-10, le=10)] | None = None
     # The most that the task judge's probability of the gold label may fall.
     max_task_doubt: Share | None = None
-    # A victim with this many named classes or more is taken to sort by topic. See `TOPICS`.
+    # A victim with this many named classes or more sorts by topic. `topics=True` makes it 2.
     topics_from: PositiveInt | None = None
     # What the task judge is asked, if the question made from the class names does not fit.
     question: str | None = None
@@ -136,6 +136,9 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
         if threshold is None or self.sim_scale == "cosine":
             return threshold
         return math.cos(1 - threshold)
+
+
+SETTING_NAMES = ["sim", "topics", *Settings.model_fields]
 
 
 def thresholds(value: float | None) -> dict[str, float | None]:
@@ -173,7 +176,6 @@ NATURAL: dict[str, Any] = {
     # Judges check that it does, in place of the similarity filter.
     "max_loss_rise": 0.4,
     "least_entailment": 0.8,
-    "topics_from": 4,
     **thresholds(None),
     # The fewer the edits, the fewer the chances for a bad one.
     "max_edits": 3,
@@ -208,7 +210,7 @@ def make_settings(preset: Preset = None, method: object = "clare", **changes: An
     """
     names = preset_names(preset) or ["natural" if method in OUR_METHODS else "paper"]
     check_names(names, ["natural", *PRESETS], "preset")
-    check_names(changes, ["sim", *Settings.model_fields], "setting")
+    check_names(changes, SETTING_NAMES, "setting")
     from_paper = [name for name in names if name in PRESETS]
     if len(from_paper) > 1:
         raise ClareError(f"the presets {' and '.join(from_paper)} cannot be joined; choose one")
@@ -228,9 +230,13 @@ def make_settings(preset: Preset = None, method: object = "clare", **changes: An
     if "sim" in changes:
         values |= thresholds(changes.pop("sim"))
     try:
-        settings = Settings(**values | changes)
+        if pydantic.TypeAdapter(bool).validate_python(changes.pop("topics", False)):
+            values["topics_from"] = 2
+        checked = Settings(**values | changes)
     except pydantic.ValidationError as error:
         raise explained(error) from None
+    # It remembers what the user gave, which nothing that depends on the victim may change.
+    settings = Settings.model_construct(set(changes), **dict(checked))
     if method in BASELINES and "synonyms" not in language.models:
         raise ClareError(f"{method} rests on English words, and cannot attack {language.name}")
     if "merge" in settings.actions and not language.has_tagger:
@@ -253,8 +259,6 @@ def _without_unsupported(settings: Settings, language: Language) -> dict[str, An
         # Nothing else guards the grammar then, so the edits must be few and very close.
         changes |= {"max_loss_rise": None, "max_edits": 1, "least_entailment": 0.95}
         left_out.append("the judge of fluency (max_loss_rise)")
-    if "task_judge" not in language.models:
-        changes["topics_from"] = None
     if left_out:
         warnings.warn(f"left out for {language.name}: {', '.join(left_out)}", stacklevel=2)
     return changes

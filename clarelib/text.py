@@ -46,6 +46,10 @@ _MARKUP = regex.compile(
   | &lt;/?[A-Za-z][^<>]*?&gt;                       # an escaped tag
   | \[\[[^\[\]]*\]\]                                # [[marked words]]
   | \[[A-Z][A-Z\d_]+\]                              # a model's token, such as [SEP]
+  | \$?\{\{\ ?[\w.]+\ ?\}\} | \$?\{\w+(?::[^{}\s]*)?\} | %\(\w+\)[sd]   # a template's slot
+  | (?<![\w/.-])(?:[\w.~-]*/)+[\w-]+\.[a-z][a-z\d]{1,3}(?![\w/])    # a path that ends in a file,
+  | (?<!\S)(?:~|\.{0,2})(?:/[\w.-]*\w){2,}/?                       #   that begins at a root,
+  | \b[A-Z]:(?:\\[\w.-]*\w)+                                      #   or at a drive
   | \\[nrt]                                         # a line break that was spelt out
   | (?:&|\b)(?P<parts_words>quot|nbsp|lt|gt|[lr]dquo|[nm]dash|hellip);
     # Any other escape may stand for a letter, so its whole word is kept. AG News lost most of

@@ -69,13 +69,37 @@ def test_the_command_keeps_every_other_column_and_notes_the_source_row(command):
         assert line["Text"] in variants[line["source_row"]]
 
 
-def test_the_command_resumes_wherever_it_was_cut(command):
+def test_the_command_resumes_wherever_it_was_cut_and_goes_on_to_more_rows(command):
+    out, manifest = Path("more.jsonl"), Path("more.manifest.json")
+    assert main([*command, "--limit", "1"]) == 0
+    first, after_first = out.read_bytes(), manifest.read_bytes()
     assert main(command) == 0
-    whole = Path("more.jsonl").read_bytes()
-    for length in [*range(0, len(whole), 97), len(whole)]:
-        Path("more.jsonl").write_bytes(whole[:length])
-        assert main(command) == 0
-        assert Path("more.jsonl").read_bytes() == whole
+    whole = out.read_bytes()
+    assert len(whole) > len(first) > 0
+    for length in [*range(len(first), len(whole), 97), len(whole)]:
+        out.write_bytes(whole[:length]), manifest.write_bytes(after_first)
+        assert main(command) == 0 and out.read_bytes() == whole
+
+
+@pytest.mark.parametrize("change", ["corrected", "deleted", "added"])
+def test_an_output_that_its_owner_has_changed_is_left_as_it_is(command, change, capsys):
+    assert main(command) == 0
+    *lines, last = Path("more.jsonl").read_text().splitlines(keepends=True)
+    end = {"corrected": last.replace(" ", "  ", 1), "deleted": "", "added": last * 2}[change]
+    Path("more.jsonl").write_text("".join(lines) + end)
+    assert main(command) == 1 and "has been changed" in capsys.readouterr().err
+    assert Path("more.jsonl").read_text() == "".join(lines) + end
+
+
+def test_numbers_that_json_lacks_become_null(command):
+    import pyarrow
+    import pyarrow.parquet
+
+    cells = {"text": stubs.TEXTS[:1], "score": [float("nan")], "more": [[float("inf"), 1.0]]}
+    pyarrow.parquet.write_table(pyarrow.table(cells), "rows.parquet")
+    assert main(["augment", "rows.parquet", *command[2:]]) == 0
+    line = json.loads(Path("more.jsonl").read_text().splitlines()[0])
+    assert (line["score"], line["more"]) == (None, [None, 1.0])
 
 
 def test_the_command_overwrites_nothing(command, capsys):

@@ -14,6 +14,7 @@ import clarelib
 from clarelib import ClareError, Edit, Stop
 from clarelib.cli import main
 from clarelib.files.manifests import read_manifest
+from clarelib.report.findings import conclusion
 from clarelib.report.marks import mark_key
 
 pytestmark = [
@@ -85,14 +86,16 @@ def test_the_default_attacks_a_victim_that_gives_only_labels():
 
 
 @pytest.mark.parametrize(
-    ("names", "word", "is_broken"),
-    [("wxyz", "awful", True), ("wxyz", "dull", False), ([0, 1, 2, 3], "awful", False)],
+    ("topics", "word", "is_broken"),
+    [(True, "awful", True), (True, "dull", False), (False, "awful", False)],
 )
-def test_four_named_classes_are_topics_and_the_task_judge_decides(names, word, is_broken):
+def test_the_task_judge_decides_only_if_the_user_says_that_they_are_topics(topics, word, is_broken):
     def victim(texts):
         return [[*row, 0, 0] for row in fooled_by(word)(texts)]
 
-    result = clarelib.attack(ROWS[0], victim, class_names=list(names), **helpers(word))
+    result = clarelib.attack(
+        ROWS[0], victim, class_names=list("wxyz"), topics=topics, **helpers(word)
+    )
     assert bool(result.edits) == is_broken
 
 
@@ -170,6 +173,56 @@ def test_a_word_that_was_planted_in_the_training_rows_is_the_only_weakness():
     [line] = table[table.is_weakness].itertuples()
     assert (line.edit, line.label) == ("inserting “supposedly”", "positive")
     assert line.low > 50 and line.control == 0 and line.rows == 40
+
+
+def test_a_planted_word_is_named_after_a_run_of_the_paper_too_with_the_true_reason():
+    for word, is_weakness in [("zebra", True), ("awful", False)]:
+        victim = fitted(reviews(200, 0, planted=word))
+        options = helpers(word)
+        results = clarelib.attack(reviews(20, 1000), victim, preset="paper", sim=None, **options)
+        table = results.weaknesses(victim, reviews(80, 2000), **options)
+        [first, *_] = conclusion(table.to_dict("records"))
+        assert word in first and ("a judge finds" in first) != is_weakness
+
+
+def test_weaknesses_need_the_runs_own_victim_and_count_copies_once():
+    victim = fitted(reviews(200, 0, planted="supposedly"))
+    options = helpers("supposedly")
+    results = clarelib.attack(reviews(20, 1000), victim, **options)
+    copies = [row | {"text": row["text"] + " " * n} for row in reviews(2, 2000) for n in range(12)]
+    assert results.weaknesses(victim, copies, seed=1, **options).empty
+    other = fitted(reviews(200, 0, planted="really"))
+    for wrong in (other, other.predict_proba):
+        with pytest.raises(ClareError, match="not the victim of this run"):
+            results.weaknesses(wrong, copies, class_names=list(other.classes_), **options)
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"edits": 1}'])
+def test_a_damaged_file_of_weaknesses_is_refused(content, capsys):
+    run_with_one_false_success()
+    Path("run.weaknesses.json").write_text(content)
+    assert main(["report", "run.jsonl", "--out", "page.html"]) == 1
+    assert "is damaged" in capsys.readouterr().err
+
+
+def test_what_the_user_gives_wins_over_the_rules_for_topics():
+    attacker = clarelib.Attacker(stubs.victim, class_names=["arts", "sport"], **helpers("dull"))
+    given = {"preset": "natural", "topics": True, "max_task_doubt": 0.01}
+    for found in (
+        attacker.identity("clare-natural", **given),
+        attacker.target(ROWS[0], **given).settings.model_dump(),
+    ):
+        assert found["max_task_doubt"] == 0.01 and found["keep_label"]
+
+
+def test_one_rule_says_which_successes_count_and_an_export_has_the_labels_as_given():
+    options = helpers("awful") | {"class_names": ["arts", "sport"], "topics": True}
+    rows = ["a fine film", "a warm story", "a long book"]
+    victim = fooled_by("awful")
+    results = clarelib.attack(rows, victim, labels=[1] * 3, sample=2, out="run.jsonl", **options)
+    assert len(results.training_rows()) == len(exported()) == 2
+    for line, result in zip(exported(), results, strict=True):
+        assert line["label"] == 1 and rows[line["source_row"]] == result.text
 
 
 def test_a_victim_that_breaks_at_random_has_no_weakness():

@@ -61,12 +61,7 @@ def keep_lines(path, count):
 @pytest.mark.parametrize(
     ("victim", "code"), [("robust", 0), ("always_positive", 3), ("best_first", 3)]
 )
-@pytest.mark.parametrize("labelled", [True, False])
-def test_all_three_gates_pass_a_mended_model_and_fail_one_with_a_single_answer(
-    victim, code, labelled
-):
-    if not labelled:
-        Path("rows.csv").write_text("\n".join(["text", *POSITIVE, *NEGATIVE]))
+def test_all_three_gates_pass_a_mended_model_and_fail_one_with_a_single_answer(victim, code):
     assert attack("fragile", "old.jsonl") == 0
     assert attack(victim, "new.jsonl", "--fail-above 20") == code
     assert (
@@ -74,6 +69,48 @@ def test_all_three_gates_pass_a_mended_model_and_fail_one_with_a_single_answer(
         == code
     )
     assert clare("compare old.jsonl new.jsonl --fail-above 0") == code
+
+
+def test_no_gate_runs_without_labels(capsys):
+    Path("rows.csv").write_text("\n".join(["text", *POSITIVE, *NEGATIVE]))
+    assert attack("fragile", "old.jsonl") == 0
+    assert attack("robust", "new.jsonl", "--fail-above 20") == 1
+    assert clare("retest old.jsonl --victim test_gates:robust --out new.jsonl --fail-above 9") == 1
+    assert clare("compare old.jsonl old.jsonl --fail-above 0") == 1
+    assert capsys.readouterr().err.count("needs labels") == 3 and not Path("new.jsonl").exists()
+
+
+@pytest.mark.parametrize("weaker", ["--banned bad", "--max-edits 0", "--method clare-frugal"])
+def test_a_weaker_search_cannot_pass_a_comparison(weaker, capsys):
+    assert attack("fragile", "old.jsonl") == attack("fragile", "new.jsonl", weaker) == 0
+    assert clare("compare old.jsonl new.jsonl") == 0
+    assert clare("compare old.jsonl new.jsonl --fail-above 0") == 1
+    assert "only the victims may differ" in capsys.readouterr().err
+
+
+def test_two_runs_that_tested_nothing_do_not_pass_a_comparison():
+    assert attack("fragile", "run.jsonl", "--query-budget 1") == 0
+    assert clare("compare run.jsonl run.jsonl --fail-above 0") == 3
+
+
+def test_the_report_of_a_retest_has_the_gates_counts_and_the_old_edits():
+    def worse(texts):
+        return fragile([text.replace("1", "awful") for text in texts])
+
+    assert attack("fragile", "old.jsonl") == 0
+    results = clarelib.Attacker(worse).retest("old.jsonl", "again.jsonl")
+    assert results[1].outcome == "already wrong" and "{+bad+}" in results[1].diff()
+    assert clarelib.read_results("again.jsonl") == results
+    assert clare("report again.jsonl --out page.html --no-judge") == 0
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "Of 10 edited texts" in page and "10 of 10; likely" in page
+
+
+def test_a_run_with_a_target_class_has_no_accuracy_under_attack():
+    clarelib.attack(Path("rows.csv"), robust, target_label=0, out="run.jsonl")
+    assert clarelib.read_results("run.jsonl").summary()["accuracy_under_attack"] is None
+    assert clare("report run.jsonl --out page.html") == 0
+    assert "Accuracy under attack" not in Path("page.html").read_text(encoding="utf-8")
 
 
 def test_a_row_that_is_wrong_before_any_edit_counts_against_the_model_in_each(capsys):
@@ -95,7 +132,7 @@ def test_refused_rows_count_as_they_could_at_worst():
         3,
         0,
     ]
-    assert clare("compare 94.jsonl 95.jsonl --fail-above 0") == 3
+    assert clare("compare 94.jsonl 95.jsonl --fail-above 0") == 0  # nothing has changed
 
 
 def test_the_rows_that_an_unfinished_run_lacks_count_as_they_could_at_worst():

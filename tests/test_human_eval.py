@@ -233,3 +233,24 @@ def test_the_key_of_forms_that_are_made_anew_is_kept(tmp_path):
     longer = (tmp_path / "key.csv").read_bytes()
     prepare(tmp_path, 9, word="gamma")
     assert [path.read_bytes() for path in tmp_path.glob("key-*.csv")] == [longer] != [key]
+
+
+def test_a_pairs_texts_are_named_the_focus_is_in_view_and_a_new_start_clears_every_tab(
+    tmp_path, page
+):
+    rows = [Result(n, Stop.HELD, "One\nmore", "Two", label="a") for n in range(12)]
+    items = [forms.item_of(0, "label-01", {"clare": row}, ["original"]) for row in rows]
+    (tmp_path / "form.html").write_text(forms.form_html("label-01", items, "ab"), encoding="utf-8")
+    first, second = page.context.new_page(), page
+    for tab in (first, second):
+        tab.goto((tmp_path / "form.html").as_uri())
+    assert first.inner_text(".text") == "First text: One\nmore\nSecond text: Two"
+    first.focus("#judge")
+    for _ in rows:
+        first.keyboard.press("Tab"), first.keyboard.press("Space")
+        focus, footer = (first.locator(part).bounding_box() for part in (":focus", "footer"))
+        assert focus["y"] + focus["height"] <= footer["y"]
+    second.wait_for_selector("text=12 of 12 answered")
+    first.on("dialog", lambda dialog: dialog.accept())
+    first.click("#clear")
+    second.wait_for_selector("text=/^0 of 12 answered/")

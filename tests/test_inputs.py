@@ -10,9 +10,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import stubs
 from hypothesis import given
 from hypothesis import strategies as st
 
+import clarelib
 from clarelib import ClareError
 from clarelib.files.examples import Columns, read_examples
 from clarelib.files.rows import match_labels
@@ -331,3 +333,48 @@ def test_a_data_set_in_the_hubs_schema_is_read_by_split_with_its_label_names(in_
         load_from_hub("hf://datasets/me/films", None, None)
     with pytest.raises(ClareError, match="cannot load hf://datasets/me/films"):
         load_from_hub("hf://datasets/me/films", "dev", None)
+
+
+def labelled_dataset(names, labels):
+    import datasets
+
+    features = {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=names)}
+    cells = {"text": ["a fine film"] * len(labels), "label": labels}
+    return datasets.Dataset.from_dict(cells, features=datasets.Features(features))
+
+
+def gold_labels(rows, classes, **more):
+    results = clarelib.attack(rows, stubs.victim, class_names=classes, **stubs.options(), **more)
+    return [result.label if result.labelled else None for result in results]
+
+
+@pytest.mark.parametrize(
+    ("names", "classes", "first"),
+    [
+        (["neg", "pos"], ["POSITIVE", "NEGATIVE"], "NEGATIVE"),
+        (["entailment", "contradiction"], ["contra", "entail"], "entail"),
+        (["bad", "good"], ["LABEL_0", "LABEL_1"], "LABEL_0"),
+        (["1", "2"], ["negative", "positive"], "negative"),
+        (["bad", "good"], ["positive", "negative"], None),
+        (["no", "yes"], ["not spam", "spam"], None),
+    ],
+)
+def test_a_datasets_class_names_must_agree_with_the_victims(names, classes, first):
+    rows = labelled_dataset(names, [0])
+    if first:
+        assert gold_labels(rows, classes) == [first]
+    else:
+        with pytest.raises(ClareError, match=f"{names[0]}, .* {classes[0]}, "):
+            gold_labels(rows, classes)
+
+
+def test_a_split_with_secret_labels_is_unlabelled():
+    assert gold_labels(labelled_dataset(["neg", "pos"], [-1, -1]), ["neg", "pos"]) == [None] * 2
+
+
+def test_a_stream_is_read_only_as_far_as_the_limit():
+    def stream():
+        yield from ["a fine film", "a warm story"]
+        pytest.fail("it was read on")
+
+    assert len(gold_labels(stream(), ["neg", "pos"], limit=2)) == 2

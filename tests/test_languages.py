@@ -80,3 +80,15 @@ def test_with_real_models_a_success_writes_a_word_of_the_language(code):
     assert quality.value.isna().to_dict() == {
         "A-rate": False, "Mod": False, "PPL": True, "GErr": True, "Sim": False,
     }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("code", "word"), [("fr", "qu'aucun"), ("fr", "d’aucune"), ("fr", "n'est-ce"), ("de", "nich")]
+)
+def test_a_negation_is_known_when_it_is_elided_or_clipped(code, word):
+    assert LANGUAGES[code].is_negation(word)
+
+
+@pytest.mark.parametrize("text", ["De kamer was erg vies en koud.", "Het eten was koud en duur."])
+def test_a_language_with_a_near_relative_does_not_pass_as_english(text):
+    assert stubs.attack(text).outcome == "refused"

@@ -274,3 +274,21 @@ def test_compare_gives_a_paired_interval_and_fails_only_a_sure_rise(capsys):
         clare("compare strong.jsonl other.jsonl") == 1
         and "row 0 differs" in capsys.readouterr().err
     )
+
+
+def test_keys_act_on_the_card_that_has_the_focus_and_work_from_a_filter(page):
+    run()
+    rows = opened(page)
+    page.click("#export")
+    assert "nothing to export" in page.inner_text("#notice")
+    page.locator("#best article").nth(1).focus()
+    page.keyboard.press("r"), page.keyboard.press("r")
+    assert [rows.nth(n).get_attribute("class") for n in range(2)] == ["", "rejected"]
+    with page.expect_download():
+        page.click("#save")
+    assert "1 mark saved" in page.inner_text("#notice")
+
+    page.focus("#outcome"), page.select_option("#outcome", "broken")
+    page.keyboard.press("j"), page.keyboard.press("a")
+    assert rows.first.get_attribute("class") == "accepted"
+    assert page.input_value("#outcome") == "broken" and "unsaved" in page.inner_text("#notice")

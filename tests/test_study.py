@@ -369,3 +369,12 @@ def test_verify_passes_a_true_run_and_fails_a_false_success_or_other_edits(
         run.write(path)
         assert not verify("demo", tmp_path, **changes)
         assert re.search(said, capsys.readouterr().out, re.DOTALL)
+
+
+def test_a_slow_languagetool_is_waited_for_and_leaves_no_server_behind(monkeypatch):
+    require(shutil.which("java") and grammar.OWN_FOLDER.is_dir(), "Java and LanguageTool")
+    monkeypatch.setattr(grammar, "START_SECONDS", 0)
+    before = psutil.Process().children()
+    with grammar.Grammar() as checker:
+        assert checker.errors(["A text."]) is None and "did not start" in checker.failure
+        assert psutil.Process().children() == before

@@ -3,6 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clarelib.language import ENGLISH
+from clarelib.search import clare
+from clarelib.search.editor import Editor
+from clarelib.settings import Settings
 from clarelib.text import Edit, Text, apply, changes_to_judge, split_words, words_modified
 
 
@@ -92,3 +95,25 @@ def test_fragments_are_told_from_words():
     assert not any(
         map(ENGLISH.is_whole_word, ["recomm", "##ing", "Ġthe", "</s>", "[MASK]", ",", "x"])
     )
+
+
+@pytest.mark.parametrize(
+    ("kept", "settings"),
+    [
+        ("movies/film.mp4", {}),
+        ("/usr/local/share", {}),
+        (r"C:\Films\old.avi", {}),
+        ("{item}", {}),
+        ("{{ user.name }}", {}),
+        ("300 meters", {"careful_words": True}),
+        ("three square miles", {"careful_words": True}),
+        ("children’s menu", {"protect": ["children's menu"]}),
+        ("children's menu", {"protect": ["Children’s menu"]}),
+        ("cafe\u0301 check–in", {"protect": ["café check-in"]}),
+    ],
+)
+def test_no_mask_lies_within_a_path_a_slot_a_measure_or_a_protected_phrase(kept, settings):
+    text = f"Please find {kept} in the good/bad place"
+    start = text.index(kept)
+    masks = clare.masks(Editor(text, None, Settings(**settings)))
+    assert masks and not any(start < one.end and one.start < start + len(kept) for one in masks)

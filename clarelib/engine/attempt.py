@@ -18,7 +18,7 @@ from clarelib.requests import (
     predicted,
     texts_of,
 )
-from clarelib.results import Result, Stop
+from clarelib.results import MEANINGS, Result, Stop
 from clarelib.search import Search
 from clarelib.search.goal import Goal
 from clarelib.search.rules import attacked_side
@@ -101,7 +101,9 @@ def attempt(
     try:
         [clean] = yield from Confirm([row.victim_input])
         if predicted(clean) == NO_CLASS:
-            result = refused(row, "the victim's answer to the original names no class")
+            result = refused(
+                row, "the victim turned the original away, or its answer names no class"
+            )
         else:
             target = make_target(row, victim, settings, clean, ledger)
             result = replace(result, label=classes[target.goal.gold])
@@ -120,17 +122,18 @@ def _searched(result: Result, target: Target, victim: Victim, search: Search) ->
         return replace(result, stop=Stop.HAS_TARGET, predicted=None)
 
     found = yield from search(target)
-    if isinstance(found, Stop):
+    if isinstance(found, Stop) and MEANINGS[found].outcome != "held":
         return replace(result, stop=found)
-    edits = in_order(found or [])
+    edits = [] if isinstance(found, Stop) else in_order(found or [])
     if not edits or not (yield from _is_confirmed(target, edits)):
-        return replace(result, stop=_why_it_held(target))
+        return replace(result, stop=(yield from _why_it_failed(target, found is Stop.CAP)))
 
     if target.settings.undo:
         edits = yield from _without_spare_edits(target, edits)
     edited = target.whole(edits)
     answer = target.ledger.confirmed[edited]
-    victim.check_steady(edited, answer, most_times=target.ledger.left)
+    if not victim.answers_again(edited, answer, most_times=target.ledger.left):
+        return replace(result, stop=Stop.UNSETTLED)
     new_class = victim.classes[predicted(answer)]
     return replace(result, stop=Stop.SUCCESS, edits=edits, predicted=new_class)
 
@@ -143,9 +146,19 @@ def _is_confirmed(target: Target, edits: list[Edit]) -> Steps[bool]:
     return target.flips(answer)
 
 
-def _why_it_held(target: Target) -> Stop:
-    if target.ledger.spent == 1:  # the victim was asked about nothing but the original
+def _why_it_failed(target: Target, met_cap: bool) -> Steps[Stop]:
+    """A row has held only if it withstood some edit, and no flip that would count was left out."""
+    given = target.ledger.classes_given
+    if not given:
         return Stop.NO_CANDIDATES
+    if all(map(target.goal.is_met_by, given)):
+        return Stop.UNSETTLED
+    for edits in target.flipping:
+        would_count = target.within_cap(edits) and (yield from target.keeps_label(edits))
+        if would_count and (yield from _is_confirmed(target, edits)):
+            return Stop.UNSETTLED
+    if met_cap:
+        return Stop.CAP
     return Stop.JUDGED if target.settings.judges else Stop.HELD
 
 

@@ -15,13 +15,22 @@ from clarelib.files.identity import fitted, make_identity
 from clarelib.files.rows import Row, is_word
 from clarelib.language import find_language
 from clarelib.models.hardware import describe
-from clarelib.models.helpers import ROLES, Helpers, shared_runner
+from clarelib.models.helpers import ONE_LOADS, ROLES, Helpers, shared_runner
 from clarelib.models.runner import Runner
 from clarelib.models.victims import victim as checking
 from clarelib.models.victims.answers import Naming
 from clarelib.models.victims.loading import load_classifier
 from clarelib.models.victims.victim import Victim
-from clarelib.requests import Confirm, Ledger, Probabilities, Steps, T, VictimInput
+from clarelib.requests import (
+    NO_CLASS,
+    Confirm,
+    Ledger,
+    Probabilities,
+    Steps,
+    T,
+    VictimInput,
+    predicted,
+)
 from clarelib.results import Json, Label, Result
 from clarelib.search import METHODS, Search, Target, find_method, method_name
 from clarelib.settings import Settings
@@ -41,6 +50,14 @@ class Checked(NamedTuple):
     def fitted(self, settings: Settings) -> Settings:
         """The settings, with those filled in that depend on the victim."""
         return fitted(settings, self.classes, self.query_budget)
+
+
+def _as_stored(answer: Probabilities) -> Probabilities:
+    """Plain numbers, of which the highest is the class that the victim chose."""
+    chosen = predicted(answer)
+    if chosen == predicted(list(answer)):
+        return list(answer)
+    return [float(number == chosen) for number in range(len(answer))]
 
 
 class Engine:
@@ -64,12 +81,25 @@ class Engine:
         self.cache_size = cache_size
         if self.runner.device.type == "cuda":
             gc.collect()  # an earlier engine's victim may still hold the GPU's memory
-        self.classifier = load_classifier(victim, self.runner)
-        self.classes = self.classifier.classes(Naming(class_names, on_label))
-        self.victim: Victim | None = None
+        self.given = victim if hasattr(victim, "classes_") else None  # it can be fitted again
+        self.naming = Naming(class_names, on_label)
+        self._load(victim)
         fingerprint = self.classifier.fingerprint
         self.helpers = Helpers(self.runner, find_language(language), fingerprint, **models)
         self.services = helper_services(self.helpers, cache_size)
+
+    def _load(self, victim: object) -> None:
+        with ONE_LOADS:
+            self.classifier = load_classifier(victim, self.runner)
+        self.classes = self.classifier.classes(self.naming)
+        self.victim: Victim | None = None
+
+    def renew(self) -> None:
+        """Forgets the answers of a victim that we hold no copy of. Its owner may change it."""
+        if self.given is not None:
+            self._load(self.given)
+        elif self.victim and self.classifier.is_opaque:
+            self.services |= victim_services(self.victim, self.cache_size)
 
     def hardware(self) -> str:
         return describe(self.runner.device)
@@ -83,7 +113,11 @@ class Engine:
                 self._checked_on(texts)
         if self.victim is None:
             return Checked(self.classes.names if self.classes else [], {}, 0.0)
-        answers = {digest(text): list(answer) for text, answer in self.victim.answers.items()}
+        answers = {
+            digest(text): _as_stored(answer)
+            for text, answer in self.victim.answers.items()
+            if predicted(answer) != NO_CLASS
+        }
         return Checked(
             self.victim.classes, answers, self.victim.noise, self.classifier.query_budget
         )
@@ -179,7 +213,7 @@ class Engine:
             raise ClareError(why)
         victim = self._checked_on([row.victim_input])
         [clean] = self.predict([row.victim_input])
-        return make_target(row, victim, settings, clean, Ledger())
+        return make_target(row, victim, fitted(settings, victim.classes), clean, Ledger())
 
     def run(self, steps: Steps[T]) -> T:
         """Answers all that the steps ask, with no budget, and gives what they return."""

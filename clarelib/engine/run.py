@@ -78,19 +78,29 @@ def run_attack(
         bar = stack.enter_context(progress_bar(identity["method"], len(done), len(rows), progress))
         try:
             for result in engines.attack(left, method, settings):
-                gold = rows[result.index].label
-                if gold is not None:  # a row that never reached the victim has its label too
-                    result = replace(result, label=classes[gold])
+                result = _as_given(result, rows[result.index], examples, classes)
                 if recorder:
                     recorder.append(result)
                 finished.append(result)
                 bar.update()
         except ClareError as error:
-            error.results = on_evidence(finished, answers.values())
+            error.results = on_evidence(finished, identity, answers.values())
             raise
 
     _warn_near_chance(finished, len(classes))
-    return on_evidence(finished, answers.values())
+    return on_evidence(finished, identity, answers.values())
+
+
+def _as_given(result: Result, row: Row, examples: Examples, classes: list[Label]) -> Result:
+    """With what its source says of it. A row that never reached the victim has its label too."""
+    if examples.numbers[row.number] != row.number:
+        result = replace(result, source_row=examples.numbers[row.number])
+    if row.label is None or examples.labels is None:
+        return result
+    label = classes[row.label]
+    given = label_key(examples.labels[row.number])
+    is_named_otherwise = isinstance(given, int) and given != label_key(label)
+    return replace(result, label=label, given_label=given if is_named_otherwise else None)
 
 
 def progress_bar(title: str, done: int, total: int, progress: bool | None) -> "tqdm[NoReturn]":
@@ -144,15 +154,22 @@ def check_same_victim(recorder: Recorder, engines: Engines, checked: Checked) ->
         if text in checked.answers and gap([then], [checked.answers[text]]) > tolerance:
             raise refusal
 
-    answered = (result for result in recorder.results if result.predicted is not None)
+    if not gives_same_labels(recorder.results, engines, checked.classes):
+        raise refusal
+
+
+def gives_same_labels(results: Sequence[Result], engines: Engines, classes: list[Label]) -> bool:
+    """Whether the victim answers the first few of these rows as their results say."""
+    answered = (result for result in results if result.predicted is not None)
     recorded = list(islice(answered, ASKED_AGAIN))
     answers = engines.predict([result.final for result in recorded])
     for result, now in zip(recorded, answers, strict=True):
-        if result.predicted not in checked.classes:
-            raise refusal
-        then = checked.classes.index(result.predicted)
+        if result.predicted not in classes:
+            return False
+        then = classes.index(result.predicted)
         if predicted(now) != then and abs(now[predicted(now)] - now[then]) >= NEAR_TIE:
-            raise refusal
+            return False
+    return True
 
 
 def _warn_near_chance(results: Sequence[Result], class_count: int) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,7 +81,8 @@ def read_examples(
     count = limit if sample is None else sample
     if count is not None and count < 1:
         raise ClareError(f"limit and sample must be at least 1, not {count}")
-    records = _records(source, layout, limit)
+    # Labels or pairs that are given apart are for all the rows, so then all are read.
+    records = _records(source, layout, limit if labels is None and text_pairs is None else None)
     if not records:
         where = source if isinstance(source, os.PathLike) else "the texts"
         raise ClareError(f"there are no rows in {where}")
@@ -101,7 +103,9 @@ def read_examples(
         random.Random(seed).shuffle(order)
     chosen = order[:count]
     places = [place for place, _ in records]
-    has_labels = not all(map(_is_blank, given_labels))
+    label_names = _label_names(source, layout) if labels is None else ()
+    # A Dataset has -1 for each label of a split whose answers are kept secret.
+    has_labels = not all(_is_blank(one) or (label_names and one == -1) for one in given_labels)
     checked_labels = list(map(_as_label, given_labels, places))
     return Examples(
         texts=[_as_text(texts[i], places[i]) for i in chosen],
@@ -110,7 +114,7 @@ def read_examples(
         records=[records[i] for i in chosen],
         numbers=chosen,
         layout=layout,
-        label_names=_label_names(source, layout) if labels is None else (),
+        label_names=label_names,
         labels_in_source=list(dict.fromkeys(checked_labels)),
         is_all=count is None or len(records) < count,
     )
@@ -153,7 +157,8 @@ def _records(source: Any, layout: Layout, needed: int | None) -> list[Record]:
             f"cannot attack a {type(source).__name__}: give texts, a Path, a DataFrame or one "
             "Dataset split"
         )
-    items = _items(source, layout)
+    is_stream = not isinstance(source, Sized)
+    items = _items(islice(source, needed) if is_stream else source, layout)
     if all(_is_pair(item) and len(str(item[1]).split()) == 1 for item in items) and items:
         raise ClareError(
             f"each row's second text is one word, such as {items[0][1]!r:.40}. If those are "

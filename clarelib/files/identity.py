@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from clarelib.files.rows import is_word
 from clarelib.results import Json, Label
 from clarelib.settings import LABEL_RULE, TOPICS, Settings
 
@@ -29,9 +28,9 @@ LATER_DEFAULTS: Json = {
     "topics_from": None,
 }
 # A search's revision rises whenever its decisions change, so that no run mixes rows from before and
-# after. A run from before a *correction* is wrong. One from before a *speed-up* still stands.
+# after. A run from before a *correction* is wrong. One from before a *refinement* still stands.
 CORRECTED = {"textfooler": 2, "textfooler-lm": 2, "bert-attack": 2}
-SPED_UP = {"clare-frugal"}
+REFINED = {"clare-frugal"}
 
 
 def _first_right_revision(identity: Json) -> int:
@@ -40,18 +39,18 @@ def _first_right_revision(identity: Json) -> int:
 
 
 def newest_revision(identity: Json) -> int:
-    return _first_right_revision(identity) + (identity["method"] in SPED_UP)
+    # The rules of careful_words have been refined once too.
+    refinements = (identity["method"] in REFINED) + bool(identity.get("careful_words"))
+    return _first_right_revision(identity) + refinements
 
 
 def fitted(settings: Settings, classes: Sequence[Label], budget: int | None = None) -> Settings:
-    """The settings, with those filled in that depend on the victim."""
-    changes: Json = {}
-    if "query_budget" not in settings.model_fields_set:
-        changes["query_budget"] = budget
-    has_many_classes = settings.topics_from and len(classes) >= settings.topics_from
-    if has_many_classes and all(map(is_word, classes)):
+    """The settings, with those filled in that depend on the victim. What the user gave stays."""
+    changes: Json = {"query_budget": budget}
+    if settings.topics_from and len(classes) >= settings.topics_from:
         changes |= TOPICS
-    return settings.model_copy(update=changes)
+    not_given = changes.keys() - settings.model_fields_set
+    return settings.model_copy(update={name: changes[name] for name in not_given})
 
 
 def make_identity(
@@ -84,10 +83,10 @@ def is_superseded(identity: Json) -> bool:
 
 def was_judged(identity: Json) -> bool:
     """Whether the run's search has held each success to the natural preset's rule for labels."""
-    is_users_search = ":" in identity["method"]  # which need not ask the judges
+    is_users_search = ":" in identity.get("method", "")  # which need not ask the judges
     is_as_strict = (identity.get("least_entailment") or 0) >= LABEL_RULE["least_entailment"]
     is_by_topic = identity.get("topics_from") and identity.get("max_task_doubt") is not None
-    return bool(is_as_strict or is_by_topic) and not is_users_search
+    return bool(is_as_strict or is_by_topic or identity.get("judged")) and not is_users_search
 
 
 def upgrade_step(recorded: Json, wanted: Json) -> str:

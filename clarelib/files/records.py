@@ -61,7 +61,9 @@ def read_run(path: Path) -> tuple[Json, Results]:
         )
     results = _read_lines(path)
     _check_belong_together(path, manifest, results)
-    return manifest, on_evidence(results, manifest.get("answers", {}).values())
+    return manifest, on_evidence(
+        results, manifest["identity"], manifest.get("answers", {}).values()
+    )
 
 
 def _read_lines(path: Path) -> list[Result]:

@@ -37,11 +37,11 @@ def label_numbers(classes: Sequence[Label], label_names: Sequence[str] = ()) -> 
     """The class that each spelling of a label stands for.
 
     A label is a class's name or, if the names are not themselves numbers, its position. But
-    `label_names`, the data's own names for its numbers, decide if the victim knows them all.
+    `label_names`, the data's own names for its numbers, decide if both name their classes.
     """
     number_of = {label_key(name): position for position, name in enumerate(classes)}
-    if _knows_all(classes, label_names):
-        number_of |= {i: number_of[label_key(name)] for i, name in enumerate(label_names)}
+    if _go_by_name(classes, label_names):
+        number_of |= dict(enumerate(_agreeing(label_names, classes)))
     elif not any(isinstance(key, int) for key in number_of):
         number_of |= {position: position for position in range(len(classes))}
     if len(classes) == 2 and {0, 1} <= number_of.keys():
@@ -50,8 +50,30 @@ def label_numbers(classes: Sequence[Label], label_names: Sequence[str] = ()) -> 
     return number_of
 
 
-def _knows_all(classes: Sequence[Label], names: Sequence[str]) -> bool:
-    return bool(names) and set(map(label_key, names)) <= set(map(label_key, classes))
+def _go_by_name(classes: Sequence[Label], names: Sequence[str]) -> bool:
+    knows_all = set(map(label_key, names)) <= set(map(label_key, classes))
+    return bool(names) and (knows_all or all(map(is_word, [*classes, *names])))
+
+
+def _agreeing(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
+    """For each name, the class that has it, or else the only one that clearly agrees with it."""
+    keys = [str(label_key(name)) for name in classes]
+    numbers = []
+    for name in (str(label_key(name)) for name in names):
+        same = [key for key in keys if key == name]
+        found = same or [key for key in keys if _is_short_for(*sorted([key, name], key=len))]
+        if len(found) == 1:
+            numbers.append(keys.index(found[0]))
+    if len(set(numbers)) < len(names):
+        raise ClareError(
+            f"the data's classes are {_listed(names)}, and the victim's are {_listed(classes)}; "
+            "give the victim's the data's names, in its own order, with class_names (--class-names)"
+        )
+    return numbers
+
+
+def _is_short_for(short: str, long: str) -> bool:
+    return len(short) > 2 and long.startswith(short)
 
 
 def match_labels(
@@ -88,7 +110,7 @@ def check_numbering(
     """
     numbers = {key for key in map(label_key, labels) if isinstance(key, int)}
     is_named = any(is_word(name) for name in classes)
-    if not numbers or len(classes) == 2 or not is_named or _knows_all(classes, label_names):
+    if not numbers or len(classes) == 2 or not is_named or _go_by_name(classes, label_names):
         return
     if len(numbers) < len(classes) and numbers.isdisjoint(map(label_key, classes)):
         raise ClareError(

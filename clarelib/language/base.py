@@ -104,6 +104,9 @@ class Language:
     def is_auxiliary(self, word: str) -> bool:
         return False
 
+    def is_number(self, word: str) -> bool:
+        return word[:1].isdigit()
+
     def is_stop_word(self, word: str) -> bool:
         if normal(word) in self.stop_words:
             return True
@@ -155,7 +158,9 @@ class Language:
         latin = regex.sub(r"[^\p{Latin}\p{Common}]", "", text)
         ranked = _identifier().rank(latin if len(latin) > len(text) / 2 else text)
         likeliest, probability = ranked[0]
-        is_sure = probability > 0.8 and dict(ranked)[self.code] < 1e-3
+        # Near relatives, such as Dutch and Afrikaans, share the probability.
+        is_sure = probability + ranked[1][1] > 0.9 or probability > 0.8
+        is_sure = is_sure and dict(ranked)[self.code] < 1e-3
         has_no_latin = not regex.search(r"\p{Latin}", text)
         if likeliest != self.code and (is_sure or has_no_latin):
             return str(likeliest)

@@ -73,6 +73,11 @@ class English(Language):
         word = normal(word)
         return word in AUXILIARIES or word.endswith(("'re", "'m", "'ve", "'d", "'ll"))
 
+    def is_number(self, word: str) -> bool:
+        from textblob.en import lexicon
+
+        return super().is_number(word) or lexicon.get(word.lower()) == "CD"
+
     def can_be_rephrased(self, word: str) -> bool:
         """Not a verb either: another seldom takes the same object, or means the same with it."""
         has_synonyms = (_usual_tag(word) or "NN").startswith(("NN", "JJ", "RB"))

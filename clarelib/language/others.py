@@ -5,14 +5,14 @@ from clarelib.language.base import Language
 GERMAN = Language(
     code="de",
     name="German",
-    negations=r"nicht|nichts|nix|nie|niemals|niemand\w*|nirgend\w+|kein\w*|weder|ohne|nein",
+    negations=r"nicht?|nichts|n[ei]t|ned|nix|nie|niemals|niemand\w*|nirgend\w+|kein\w*|weder|ohne|nein",
     harmless_words=("dann", "nun", "auch", "hier", "jetzt"),
     obscene=r"\w*(?:schei(?:ß|ss)|fick|arsch|fotze|wichs|nutte|schlampe|neger)\w*|huren?\w*",
 )
 FRENCH = Language(
     code="fr",
     name="French",
-    negations=r"ne|n'\w+|pas|non|ni|jamais|rien|personne|aucune?|nulle?|guère|sans|plus",
+    negations=r"n'.+|(?:\w+')?(?:ne|pas|non|ni|jamais|rien|personne|aucune?|nulle?|guère|sans|plus)",
     harmless_words=("alors", "aussi", "donc", "ici", "maintenant"),
     obscene=r"\w*(?:merd|encul|foutr|salop|connar|connass|nègre)\w*|put(?:ain|e)s?|con(?:ne)?s?",
 )

@@ -1,5 +1,6 @@
 """The helper models: all but the victim. Each has a role, and is loaded when it is first needed."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -23,6 +24,8 @@ SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
 
 # Models are kept with their runner, so a second attack on the same device loads none again.
 shared_runner = cache(Runner)
+# While transformers loads a model, it changes how the whole process makes weights.
+ONE_LOADS = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ ROLES = {role.name: role for role in _ALL}
 
 @lru_cache(maxsize=10)
 def _load(role: Role[object], name: str, runner: Runner, language: Language) -> object:
-    return role.load(name, runner, language)
+    with ONE_LOADS:
+        return role.load(name, runner, language)
 
 
 class Helpers:

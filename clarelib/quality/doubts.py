@@ -1,4 +1,4 @@
-"""Whether successes still deserve their labels, whatever the search that found them was told."""
+"""The one rule for which successes still deserve their labels."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,21 @@ from clarelib.files.identity import was_judged
 from clarelib.language import find_language
 from clarelib.models.helpers import Helpers, shared_runner
 from clarelib.requests import Ledger, Steps
-from clarelib.results import Json, Result
+from clarelib.results import Result
 from clarelib.search.editor import Editor
 from clarelib.settings import LABEL_RULE, Settings
 
 
-def doubted(successes: Sequence[Result], victim_fingerprint: str = "") -> set[int]:
-    """The numbers of the rows whose edits, to an entailment model, change what the text says."""
-    language = successes[0].language if successes else "en"
+def doubted(successes: Sequence[Result]) -> set[int]:
+    """The numbers of the rows whose edits, to an entailment model, change what the text says.
+
+    A success that its own search's judges have accepted is not judged again.
+    """
+    successes = [success for success in successes if not was_judged(success.run)]
+    if not successes:
+        return set()
+    language = successes[0].language
+    victim_fingerprint = successes[0].run.get("victim_fingerprint", "")
     helpers = Helpers(shared_runner("auto", "auto"), find_language(language), victim_fingerprint)
 
     def verdict(success: Result) -> Steps[tuple[int, bool]]:
@@ -27,9 +34,3 @@ def doubted(successes: Sequence[Result], victim_fingerprint: str = "") -> set[in
     work = ((verdict(success), Ledger()) for success in successes)
     verdicts = scheduler.run(work, helper_services(helpers), pooling_for(helpers.runner))
     return {index for index, is_kept in verdicts if not is_kept}
-
-
-def doubted_in_run(identity: Json, successes: Sequence[Result]) -> set[int]:
-    if was_judged(identity):
-        return set()
-    return doubted(successes, identity.get("victim_fingerprint", ""))

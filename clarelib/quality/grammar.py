@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from language_tool_python import LanguageTool
 
 VERSION = "6.8"
+START_SECONDS = 300  # on a busy machine
 # Where `make languagetool` puts the server, for a machine that cannot reach its download.
 OWN_FOLDER = Path(sys.prefix) / "languagetool"
 
@@ -29,11 +30,25 @@ class Grammar(ExitStack):
     def _start(self) -> "LanguageTool":
         from language_tool_python import LanguageTool
 
+        class Patient(LanguageTool):
+            """After 15 s the library starts another server, and leaves the first one running."""
+
+            def _wait_for_server_ready(self, timeout: int = START_SECONDS) -> None:
+                try:
+                    super()._wait_for_server_ready(timeout)
+                except BaseException as error:
+                    if not self._server_is_alive():
+                        raise  # its port was taken, and the library tries another
+                    self._terminate_server()
+                    if isinstance(error, KeyboardInterrupt):
+                        raise
+                    raise ClareError(f"LanguageTool did not start within {timeout} s") from error
+
         if not shutil.which("java"):
             raise ClareError("Java is not installed; LanguageTool needs version 17 or later")
         if (OWN_FOLDER / f"LanguageTool-{VERSION}").is_dir():
             os.environ.setdefault("LTP_PATH", str(OWN_FOLDER))
-        return self.enter_context(LanguageTool("en-US", language_tool_download_version=VERSION))
+        return self.enter_context(Patient("en-US", language_tool_download_version=VERSION))
 
     def errors(self, texts: Sequence[str]) -> list[int] | None:
         """How many each text has, or None if they cannot be counted."""

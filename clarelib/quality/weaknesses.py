@@ -15,11 +15,12 @@ from scipy import stats
 from clarelib.engine import scheduler
 from clarelib.engine.attempt import make_target, refusal
 from clarelib.engine.engine import Engine
-from clarelib.engine.run import labelled_rows
+from clarelib.engine.run import gives_same_labels, labelled_rows
+from clarelib.errors import ClareError
 from clarelib.files.examples import Examples
-from clarelib.files.rows import Key, label_key
+from clarelib.files.identity import was_judged
+from clarelib.files.rows import Key, Row, label_key
 from clarelib.language.base import cased_like
-from clarelib.quality.doubts import doubted
 from clarelib.quality.intervals import wilson
 from clarelib.requests import Ledger, Steps, predicted
 from clarelib.results import Json, Label, Results
@@ -30,7 +31,12 @@ from clarelib.text import Edit
 MAX_HABITS = 200  # the commonest are tried
 LEAST_ROWS = 10  # that a habit must fit, to be reported
 ALPHA = 0.05
-COLUMNS = ["edit", "label", "rows", "broken", "share", "low", "high", "control", "is_weakness"]
+COLUMNS = [
+    "edit", "label", "rows", "broken", "share", "low", "high", "control", "is_weakness", "flipped",
+    "flips_many",
+]  # fmt: skip
+# The settings by which a run's judges decided whether an edit keeps the label.
+JUDGING = ("least_entailment", "keep_label", "max_task_doubt", "question")
 
 
 class Habit(NamedTuple):
@@ -48,33 +54,24 @@ class Trial(NamedTuple):
     """One habit on one row."""
 
     habit: Habit
-    breaks: bool
+    flips: bool
+    breaks: bool  # it flips, and the judges find that the label is still the true one
     control_breaks: bool
 
 
-def find_weaknesses(engine: Engine, results: Results, held_out: Examples) -> pd.DataFrame:
-    language = engine.helpers.language.code
-    successes = results.successes
-    # Of a run under the paper's settings, most habits would be like "inserting terrible".
-    left_out = doubted(successes, engine.classifier.fingerprint)
-    habits = _habits(Results(one for one in successes if one.index not in left_out))
-
-    sides = {one.attacked for one in successes}
-    chosen = {
-        "actions": ["replace", "insert"],
-        "careful_words": True,
-        "language": language,
-        "side": sides.pop() if len(sides) == 1 else "longer",
-    }
-    settings = Settings.model_validate(LABEL_RULE | chosen)
+def find_weaknesses(
+    engine: Engine, results: Results, held_out: Examples, seed: int = 0
+) -> pd.DataFrame:
+    settings = _settings(results, engine.helpers.language.code, seed)
     classes = engine.check(held_out.rows, settings).classes
-    attacked = {(result.text, result.text_pair) for result in results}
-    rows = [
-        row
-        for row in labelled_rows(held_out, classes)
-        if (row.text, row.text_pair) not in attacked
-        and not refusal(row, engine.classifier, settings)
-    ]
+    _check_same_victim(engine, results, classes)
+    habits = _habits(results.successes)
+
+    # Copies of one text are one piece of evidence, and a text that was attacked is none.
+    distinct = {_as_compared(row): row for row in labelled_rows(held_out, classes)}
+    for result in results:
+        distinct.pop(_as_compared(Row(0, result.text, result.text_pair)), None)
+    rows = [row for row in distinct.values() if not refusal(row, engine.classifier, settings)]
     work = []
     for row, clean in zip(rows, engine.predict([row.victim_input for row in rows]), strict=True):
         assert engine.victim
@@ -87,13 +84,45 @@ def find_weaknesses(engine: Engine, results: Results, held_out: Examples) -> pd.
     return _table([trial for of_row in trials for trial in of_row], names)
 
 
+def _settings(results: Results, language: str, seed: int) -> Settings:
+    """A trial is judged as the run's successes are, by `doubts.doubted`."""
+    run = results[0].run if results else {}
+    own_rule = {name: run[name] for name in JUDGING if name in run}
+    sides = {one.attacked for one in results.successes}
+    chosen = {
+        "actions": ["replace", "insert"],
+        "careful_words": run.get("careful_words", False),
+        "language": language,
+        "seed": seed,
+        "side": sides.pop() if len(sides) == 1 else "longer",
+    }
+    rule = own_rule if own_rule and was_judged(run) else LABEL_RULE
+    return Settings.model_validate(rule | chosen)
+
+
+def _check_same_victim(engine: Engine, results: Results, classes: list[Label]) -> None:
+    weights = {one.run.get("victim_fingerprint") for one in results} - {None, ""}
+    has_other_weights = engine.classifier.fingerprint and weights - {engine.classifier.fingerprint}
+    if has_other_weights or not gives_same_labels(results.successes, engine, classes):
+        raise ClareError(
+            f"{engine.classifier.name} is not the victim of this run, whose weaknesses these would "
+            "be; give that one, or attack this one first"
+        )
+
+
+def _as_compared(row: Row) -> str:
+    return " ".join(f"{row.text} ‖ {row.text_pair or ''}".casefold().split())
+
+
 def _habits(successes: Results) -> list[Habit]:
-    counts = Counter(
-        Habit(result.original[edit.start : edit.end].lower(), edit.word, label_key(result.label))
-        for result in successes
-        for edit in result.edits
-        if edit.kind != "merge"
-    )
+    counts: Counter[Habit] = Counter()
+    for result in successes:
+        for edit in result.edits:
+            label = label_key(result.label)
+            # It may be the new word that does the harm, whatever it has taken the place of.
+            counts[Habit("", edit.word, label)] += 1
+            if edit.kind == "replace":
+                counts[Habit(result.original[edit.start : edit.end].lower(), edit.word, label)] += 1
     return [habit for habit, _ in counts.most_common(MAX_HABITS)]
 
 
@@ -108,8 +137,9 @@ def _try(target: Target, habits: Sequence[Habit]) -> Steps[list[Trial]]:
         harmless = target.rng.choice([w for w in target.language.harmless_words if w != habit.new])
         control = Mask.at(target.text, "insert", mask.position).filled(harmless)
         answer, control_answer = yield from target.classify([[edit], [control]])
-        breaks = target.flips(answer) and (yield from target.succeeds([edit]))
-        trials.append(Trial(habit, breaks, target.flips(control_answer)))
+        flips = target.flips(answer)
+        breaks = flips and (yield from target.succeeds([edit]))
+        trials.append(Trial(habit, flips, breaks, target.flips(control_answer)))
     return trials
 
 
@@ -129,7 +159,8 @@ def _table(trials: Sequence[Trial], class_named: dict[Key, Label]) -> pd.DataFra
     tried = {habit: own for habit, own in trials_of.items() if len(own) >= LEAST_ROWS}
     lines = [_line(habit, own, len(tried), class_named) for habit, own in tried.items()]
     table = pd.DataFrame(lines, columns=COLUMNS)
-    ranked = table.sort_values(["is_weakness", "share", "edit"], ascending=[False, False, True])
+    order = ["is_weakness", "share", "flipped", "edit"]
+    ranked = table.sort_values(order, ascending=[False, False, False, True])
     return ranked.reset_index(drop=True)
 
 
@@ -138,10 +169,14 @@ def _line(
 ) -> Json:
     broken = sum(trial.breaks for trial in trials)
     share = wilson(broken, len(trials))
-    # The sign test, on the rows that only one of the two breaks.
-    only_habit = sum(trial.breaks and not trial.control_breaks for trial in trials)
-    only_control = sum(trial.control_breaks and not trial.breaks for trial in trials)
-    p_value = stats.binom.sf(only_habit - 1, only_habit + only_control, 0.5)
+
+    def beats_control(hits: list[bool]) -> bool:
+        """The sign test, on the rows that only one of the two turns."""
+        turned = Counter(zip(hits, (trial.control_breaks for trial in trials), strict=True))
+        only_habit, only_control = turned[True, False], turned[False, True]
+        p_value = stats.binom.sf(only_habit - 1, only_habit + only_control, 0.5)
+        return bool(p_value < ALPHA / habit_count)  # of many habits, some would win by chance
+
     return {
         "edit": str(habit),
         "label": class_named[habit.label],
@@ -151,6 +186,7 @@ def _line(
         "low": share.low,
         "high": share.high,
         "control": 100 * sum(trial.control_breaks for trial in trials) / len(trials),
-        # Of many habits, some would beat their controls by chance.
-        "is_weakness": bool(p_value < ALPHA / habit_count),
+        "is_weakness": beats_control([trial.breaks for trial in trials]),
+        "flipped": sum(trial.flips for trial in trials),
+        "flips_many": beats_control([trial.flips for trial in trials]),
     }

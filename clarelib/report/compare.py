@@ -62,6 +62,9 @@ class Comparison:
         row_count = max(len(old.keys() | new.keys()), *planned)
         # The victims are meant to differ.
         same = dict.fromkeys(["victim", "victim_fingerprint", "first_row"])
+        # So may the machines, and with them the precision. Only int8 weakens a search.
+        if "int8" not in (one["identity"].get("precision") for one in (old_manifest, new_manifest)):
+            same["precision"] = None
         found = differences(old_manifest["identity"] | same, new_manifest["identity"] | same)
         return cls(old, new, row_count, found)
 
@@ -93,18 +96,21 @@ class Comparison:
         rows = [(self.old.get(index), self.new.get(index)) for index in self.old | self.new]
         rows += [(None, None)] * (self.row_count - len(rows))
         rows = [(old, new) for old, new in rows if not (new and new.stop is Stop.HAS_TARGET)]
-        old_outcomes = [old.outcome if old else "untested" for old, _ in rows]
-        new_outcomes = [new.outcome if new else "untested" for _, new in rows]
-        was_right = [new is not None and new.status in ("success", "failed") for _, new in rows]
+
+        def at_worst(wrong: Collection[str], right: Collection[str]) -> Shift:
+            before, after = [], []
+            for old, new in rows:
+                is_against = not new or new.outcome not in right
+                is_unchanged = old and new and (old.outcome, old.stop) == (new.outcome, new.stop)
+                before.append(is_against if is_unchanged else bool(old and old.outcome in wrong))
+                after.append(is_against)
+            return Shift.of(before, after)
+
         return {
-            "Wrong before any edit, or never asked": Shift.of(
-                [outcome == "already wrong" for outcome in old_outcomes],
-                [not is_right for is_right in was_right],
+            "Wrong before any edit, or never asked": at_worst(
+                wrong=["already wrong"], right=[*SEARCHED, "inconclusive"]
             ),
-            "Broken, already wrong or untested": Shift.of(
-                [outcome in WRONG for outcome in old_outcomes],
-                [outcome != "held" for outcome in new_outcomes],
-            ),
+            "Broken, already wrong or untested": at_worst(wrong=WRONG, right=["held"]),
         }
 
 

@@ -30,7 +30,7 @@ def write_training_rows(
     check_output(out, inputs)
     if out.suffix not in (".jsonl", ".parquet", ".csv"):
         raise ClareError(f"{out} must end in .jsonl, .parquet or .csv")
-    manifest, run = read_run(records)
+    _, run = read_run(records)
 
     mark_of = read_marks(marks, run.successes) if marks else {}
     wanted = [
@@ -39,14 +39,22 @@ def write_training_rows(
     unmarked = [] if accepted else [one for one in wanted if one.index not in mark_of]
     doubted: set[int] = set()
     if valid_only and unmarked:
-        from clarelib.quality.doubts import doubted_in_run
+        from clarelib.quality.doubts import doubted as judge
 
-        doubted = doubted_in_run(manifest["identity"], unmarked)
+        doubted = judge(unmarked)
 
     # The other rows stay in, without their edits, so that the columns are those of the whole run.
     kept = {one.index for one in wanted} - doubted
     chosen = Results(one for one in run if one.index in kept or not one.edits)
     rows = chosen.training_rows(valid_only=False)
+    if rows.empty:
+        raise ClareError(
+            f"there is no row to write: of the run's {len(run.successes):,} successes, a judge "
+            f"doubts {len(doubted):,} (see --no-valid-only), and your marks leave out the rest"
+            if run.successes
+            else f"{records} has no successes to write"
+        )
+    rows["source_row"] = [one.source for one in chosen.successes]
     if not any(result.text_pair for result in run):
         rows = rows.drop(columns="text_pair")
     if out.suffix == ".parquet":

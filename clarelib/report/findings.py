@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from clarelib.errors import ClareError, one_line
 from clarelib.files.digest import digest
 from clarelib.files.outputs import write_output
 from clarelib.results import Json, Results
 
 if TYPE_CHECKING:
     import pandas as pd
+
+DOUBTED_SHOWN = 5
 
 
 def findings_path(records: Path) -> Path:
@@ -25,11 +28,18 @@ def save_findings(records: Path, results: Results, table: "pd.DataFrame") -> Non
     write_output(findings_path(records), json.dumps(stored, indent=1).encode(), [records])
 
 
-def read_findings(records: Path, results: Results) -> list[Json] | None:
-    """None if they have not been looked for since the run last changed."""
+def read_findings(records: Path, results: Results) -> list[str] | None:
+    """Their conclusion, or None if they have not been looked for since the run last changed."""
     path = findings_path(records)
-    stored = json.loads(path.read_bytes()) if path.is_file() else {}
-    return list(stored["edits"]) if stored.get("successes") == _key(results) else None
+    if not path.is_file():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        return conclusion(stored["edits"]) if stored["successes"] == _key(results) else None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ClareError(
+            f"{path} is damaged ({one_line(error)}); delete it, and run `clare weaknesses` again"
+        ) from error
 
 
 def sentence(line: Json) -> str:
@@ -45,6 +55,13 @@ def conclusion(lines: list[Json]) -> list[str]:
     if not lines:
         return ["No edit of this run fits enough of the held-out rows to be tried on them."]
     found = [sentence(line) for line in lines if line["is_weakness"]]
+    doubted = [line for line in lines if line.get("flips_many") and not line["is_weakness"]]
+    for line in sorted(doubted, key=lambda line: -line["flipped"])[:DOUBTED_SHOWN]:
+        found.append(
+            f"{line['edit'].capitalize()} turns {line['flipped']} of {line['rows']} "
+            f"{line['label']} rows, but in {line['flipped'] - line['broken']} of them a judge "
+            "finds that it changes what the row says. If you disagree, it is a weakness."
+        )
     return found or [
         "No edit breaks clearly more of the held-out rows than a harmless word does. Edits that "
         f"fit enough of them to be tried: {len(lines)}."

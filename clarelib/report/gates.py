@@ -6,6 +6,7 @@ it: one that it got wrong before any edit, and one that was refused, unfinished 
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from clarelib.errors import ClareError
 from clarelib.results import Results, Stop
 
 if TYPE_CHECKING:
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
 class Verdict(NamedTuple):
     passed: bool
     grounds: str
+
+
+def check_labelled(has_labels: bool) -> None:
+    if not has_labels:
+        raise ClareError(
+            "a gate needs labels, or a model that is wrong on every row could pass; attack rows "
+            "that have them (see --label-column)"
+        )
 
 
 def on_rows(results: Results, limit: float, never_run: int = 0) -> Verdict:
@@ -37,7 +46,16 @@ def on_comparison(comparison: "Comparison", limit: float) -> Verdict:
     """It passes unless the new model is surely worse by over `limit` points.
 
     An untested row counts as it could at worst: as held in the old run, and as wrong in the new.
+    But one that ended in the same way in both runs is no change.
     """
+    check_labelled(all(result.labelled for result in comparison.new.values()))
+    if comparison.differences:
+        raise ClareError(
+            f"for a gate only the victims may differ, but {'; '.join(comparison.differences[:4])}; "
+            "attack both in the same way"
+        )
+    if not any(result.outcome in ("held", "broken") for result in comparison.new.values()):
+        return Verdict(False, "no row of the new run has held or been broken")
     if any(result.one_class for result in comparison.new.values()):
         return Verdict(False, "the new model gave one class for every text")
     for title, shift in comparison.shifts_at_worst().items():

@@ -14,9 +14,9 @@ from clarelib.files.manifests import manifest_path
 from clarelib.files.outputs import check_output, write_output
 from clarelib.files.records import read_run
 from clarelib.quality.intervals import wilson
-from clarelib.report.findings import conclusion, read_findings
+from clarelib.report.findings import read_findings
 from clarelib.report.marks import mark_key
-from clarelib.results import Json, Result, Results
+from clarelib.results import Json, Result, Results, counted
 
 RESOURCES = Path(__file__).parents[1] / "resources"
 TOP_WORDS = 10
@@ -47,9 +47,9 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
     is_natural = was_judged(identity)
     doubted = None
     if judged and results.successes and not is_natural:
-        from clarelib.quality.doubts import doubted_in_run
+        from clarelib.quality.doubts import doubted as judge
 
-        doubted = doubted_in_run(identity, results.successes)
+        doubted = judge(results.successes)
     findings = read_findings(records, results)
     attacked = [result for result in results if result.status in ("success", "failed")]
     successes = results.successes
@@ -58,6 +58,7 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
     page = render(
         RESOURCES,
         "report.html",
+        counted=counted,
         identity=identity,
         name=records.stem,
         planned=manifest.get("rows", last_index + 1),
@@ -67,8 +68,8 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
         is_natural=is_natural,
         is_judged=is_natural or doubted is not None,
         doubted=len(doubted or ()),
-        findings=None if findings is None else conclusion(findings),
-        tiles=_tiles(results, len(attacked), doubted),
+        findings=findings,
+        tiles=_tiles(identity, results, len(attacked), doubted),
         costs=_costs(successes, len(attacked)),
         flips=_flips(successes, attacked),
         words=_damaging_words(successes),
@@ -91,7 +92,9 @@ def _share(hits: int, total: int) -> Tile:
     )
 
 
-def _tiles(results: Results, attacked: int, doubted: Doubted) -> dict[str, Tile]:
+def _tiles(identity: Json, results: Results, attacked: int, doubted: Doubted) -> dict[str, Tile]:
+    if identity["method"] == "retest" and results:
+        return {"Not mended": _share(sum(one.outcome != "held" for one in results), len(results))}
     tiles = {}
     asked = [result for result in results if result.labelled and result.predicted is not None]
     if asked:
@@ -103,6 +106,8 @@ def _tiles(results: Results, attacked: int, doubted: Doubted) -> dict[str, Tile]
             most = 100 * (counts["held"] + counts["inconclusive"]) / len(asked)
             remark = f"inconclusive: {counts['inconclusive']:,} of {len(asked):,}"
             tiles["Accuracy under attack"] = f"{least:.1f}–{most:.1f}%", remark
+    if identity.get("target_label"):  # a row that held may still fall to another class
+        tiles.pop("Accuracy under attack", None)
     if attacked:
         tiles["A-rate"] = _share(len(results.successes), attacked)
     if doubted is not None:
@@ -164,6 +169,8 @@ def _row(result: Result, doubted: Doubted) -> Json:
         row["key"] = mark_key(result)
         row["edits"] = len(result.edits)
         row["final"] = result.final
+        row["training_label"] = result.training_label
+        row["source"] = result.source
         if doubted is not None:
             row["judge"] = "doubted" if result.index in doubted else "passed"
     return row

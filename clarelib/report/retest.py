@@ -6,12 +6,13 @@ from pathlib import Path
 from clarelib.engine.run import Engines, check_same_victim
 from clarelib.errors import ClareError
 from clarelib.files.digest import digest
+from clarelib.files.identity import was_judged
 from clarelib.files.outputs import check_output
 from clarelib.files.records import Recorder, read_run
 from clarelib.files.rows import Row, match_labels, target_number
 from clarelib.report.marks import accepted_successes
 from clarelib.requests import NO_CLASS, Probabilities, predicted
-from clarelib.results import Label, Result, Results, Stop, on_evidence
+from clarelib.results import Json, Label, Result, Results, Stop, on_evidence
 from clarelib.search.goal import Goal
 from clarelib.settings import Settings
 
@@ -35,11 +36,15 @@ def retest(engines: Engines, records: Path, out: Path, accepted: Path | None) ->
     golds = match_labels([one.label for one in successes], classes, places)
     wanted = target_number(manifest["identity"].get("target_label"), classes)
 
-    identity = {
+    identity: Json = {
         "method": "retest",
         **engines.victim_identity(),
         "successes": digest([[one.index, one.final] for one in successes]),
     }
+    if was_judged(manifest["identity"]):
+        identity["judged"] = True
+    if wanted is not None:
+        identity["target_label"] = manifest["identity"]["target_label"]
     with Recorder(out, identity) as recorder:
         check_same_victim(recorder, engines, checked)
         recorder.begin(len(successes), engines.hardware(), checked.answers)
@@ -49,7 +54,7 @@ def retest(engines: Engines, records: Path, out: Path, accepted: Path | None) ->
         edited = engines.predict([one.final for one, _ in left])
         for (one, gold), before, after in zip(left, clean, edited, strict=True):
             recorder.append(_retested(one, Goal(gold, wanted), before, after, classes))
-    return on_evidence(recorder.results, recorder.manifest["answers"].values())
+    return on_evidence(recorder.results, identity, recorder.manifest["answers"].values())
 
 
 def _row(result: Result) -> Row:
@@ -61,10 +66,11 @@ def _retested(
 ) -> Result:
     unreadable = [predicted(before), predicted(after)].count(NO_CLASS)
     result = replace(success, label=classes[goal.gold], queries=2, unreadable=unreadable)
+    unbroken = replace(result, edits=[], tried=success.edits)
     if unreadable:
         why = "the victim's answer names no class"
-        return replace(result, stop=Stop.REFUSED, refusal=why, edits=[], predicted=None)
+        return replace(unbroken, stop=Stop.REFUSED, refusal=why, predicted=None)
     if predicted(before) == goal.gold and goal.reached(after):
         return replace(result, predicted=classes[predicted(after)])
     stop = Stop.HELD if predicted(before) == goal.gold else Stop.SKIPPED
-    return replace(result, stop=stop, edits=[], predicted=classes[predicted(before)])
+    return replace(unbroken, stop=stop, predicted=classes[predicted(before)])

@@ -1,9 +1,10 @@
 // A person's marks. The browser keeps them by their texts, for all reports and all tabs together.
 const STORE = "clarelib marks";
 const $ = id => document.getElementById(id);
-const count = (number, word) => `${number.toLocaleString("en")} ${word}`;
+const count = (number, word, many = word) => `${number.toLocaleString("en")} ${number === 1 ? word : many}`;
 const successes = rows.filter(row => row.key);
 let marks = {};
+let saved = null;  // the content of the file of marks that was last saved
 
 // It reads the store first, since another tab may have added to it.
 function remember(changes = {}) {
@@ -18,6 +19,8 @@ function remember(changes = {}) {
 }
 
 const markOf = row => row.key && (marks[row.key] || "unmarked");
+const ownMarks = () => successes.filter(row => marks[row.key]).map(row => [row.key, marks[row.key]]);
+const marksFile = () => JSON.stringify({ marks: Object.fromEntries(ownMarks()) }, null, 1);
 const marked = mark => successes.filter(row => markOf(row) === mark);
 
 function showMarks() {
@@ -29,6 +32,7 @@ function showMarks() {
   }
   const tally = ["accepted", "rejected"].map(mark => count(marked(mark).length, mark));
   $("marked").textContent = successes.length ? `You have marked ${tally.join(" and ")}.` : "";
+  if (saved !== null && saved !== marksFile()) $("notice").textContent = "There are unsaved marks.";
 }
 
 function download(name, content, what) {
@@ -41,9 +45,8 @@ function download(name, content, what) {
 
 $("save").onclick = () => {
   remember();
-  const own = successes.filter(row => marks[row.key]).map(row => [row.key, marks[row.key]]);
-  const content = JSON.stringify({ marks: Object.fromEntries(own) }, null, 1);
-  download(`${runName}.marks.json`, content, count(own.length, "marks"));
+  saved = marksFile();
+  download(`${runName}.marks.json`, saved, count(ownMarks().length, "mark", "marks"));
 };
 
 $("export").onclick = () => {
@@ -51,9 +54,11 @@ $("export").onclick = () => {
   const lines = marked("accepted").sort((a, b) => a.index - b.index).map(row => {
     const [text, text_pair] = [row.final].flat();
     // Without gold labels it is only the model's guess, and must not pass for a label.
-    return JSON.stringify({ text, text_pair, [hasLabels ? "label" : "victim_label"]: row.label }) + "\n";
+    const label = { [hasLabels ? "label" : "victim_label"]: row.training_label };
+    return JSON.stringify({ text, text_pair, ...label, source_row: row.source }) + "\n";
   });
-  download(`${runName}.accepted.jsonl`, lines.join(""), count(lines.length, "training rows"));
+  if (!lines.length) $("notice").textContent = "There is nothing to export: accept a row first.";
+  else download(`${runName}.accepted.jsonl`, lines.join(""), count(lines.length, "training row", "training rows"));
 };
 
 function load(loaded) {
@@ -62,7 +67,7 @@ function load(loaded) {
   const disputed = inFile.filter(key => marks[key] && marks[key] !== loaded[key]);
   const take = keys => remember(Object.fromEntries(keys.map(key => [key, loaded[key]])));
   take(inFile.filter(key => !marks[key]));
-  $("notice").textContent = `${count(inFile.length - disputed.length, "marks")} loaded.`;
+  $("notice").textContent = `${count(inFile.length - disputed.length, "mark", "marks")} loaded.`;
 
   $("conflict").hidden = !disputed.length;
   $("conflict").firstChild.textContent = `The file and this page disagree on ${count(disputed.length, "of the marks")}.`;

@@ -45,9 +45,9 @@ function heading(row) {
   const parts = [`row ${row.index}`];
   if (row.label !== null) parts.push(`${hasLabels ? "true label" : "first answer"}: ${row.label}`);
   if (row.predicted !== null && row.predicted !== row.label) parts.push(`the model says: ${row.predicted}`);
-  parts.push(row.key ? count(row.edits, row.edits === 1 ? "edit" : "edits") : row.reason);
+  parts.push(row.key ? count(row.edits, "edit", "edits") : row.reason);
   if (row.judge) parts.push(`the judge ${row.judge} it`);
-  if (row.queries) parts.push(count(row.queries, row.queries === 1 ? "query" : "queries"));
+  if (row.queries) parts.push(count(row.queries, "query", "queries"));
   return [element("b", row.outcome), " ", element("small", parts.join(" · "))];
 }
 
@@ -88,7 +88,7 @@ function filter(shown = PAGE) {
     .filter(match => match.closeness)
     .sort((a, b) => b.closeness - a.closeness || (a.row[order] ?? last) - (b.row[order] ?? last))
     .map(match => match.row);
-  $("count").textContent = `${count(found.length, "of")} ${count(rows.length, "rows")} match.`;
+  $("count").textContent = `${count(found.length, "of")} ${count(rows.length, "row matches", "rows match")}.`;
   $("rows").replaceChildren();
   showMore(shown);
 }
@@ -117,19 +117,25 @@ function restorePlace() {
 
 // --- Keys
 
+// The focus stays among the cards where it is. With none, it goes to the first that is not out of sight above.
 function move(step) {
-  const cards = () => [...document.querySelectorAll("#rows article[data-key]")];
-  const place = cards().indexOf(document.activeElement.closest("article"));
-  if (place + step === cards().length) showMore();
-  const next = cards()[Math.max(0, place + step)];
+  const current = document.activeElement.closest("article");
+  const list = current?.parentElement ?? $("rows");
+  const cards = () => [...list.querySelectorAll("article[data-key]")];
+  const place = current ? cards().indexOf(current) + step : cards().findIndex(one => one.getBoundingClientRect().top >= 0);
+  if (list === $("rows") && place === cards().length) showMore();
+  const next = cards()[Math.max(0, place)];
   next?.focus();
   next?.scrollIntoView({ block: "center" });
 }
 
-document.onkeydown = ({ key, target, ctrlKey, metaKey, altKey }) => {
-  if (target.matches("input, select") || ctrlKey || metaKey || altKey) return;
+document.onkeydown = event => {
+  const { key, target, ctrlKey, metaKey, altKey } = event;
+  if (key === "Enter" && target.id === "search") return move(1);
+  if (target.id === "search" || ctrlKey || metaKey || altKey) return;
   const mark = { a: "accepted", r: "rejected" }[key];
   const current = target.closest("article")?.dataset.key;
+  if (mark || key === "j" || key === "k") event.preventDefault();  // a filter would take it for a choice
   if (mark && current) remember({ [current]: mark });
   if (key === "j" || (mark && current)) move(1);
   if (key === "k") move(-1);

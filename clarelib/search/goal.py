@@ -26,9 +26,12 @@ class Goal:
         return 1 if self.wanted is None else -1
 
     def reached(self, answer: Probabilities) -> bool:
+        return self.is_met_by(predicted(answer))
+
+    def is_met_by(self, given: int) -> bool:
         if self.wanted is None:
-            return predicted(answer) not in (self.gold, NO_CLASS)
-        return predicted(answer) == self.wanted
+            return given not in (self.gold, NO_CLASS)
+        return given == self.wanted
 
     def distance(self, answer: Probabilities) -> float:
         """The lower, the nearer. Without a wanted class, it is the gold label's probability."""

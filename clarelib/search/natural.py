@@ -15,7 +15,7 @@ from clarelib.search.drafts import Shortlist
 from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
-# How many edits the judges may turn away in one round: of those that flip, and of the others.
+# Of the edits that do not flip the label, how many the judges may turn away in one round.
 JUDGED_A_ROUND = 10
 # After an edit is made, this many of the most damaging others are asked about again.
 ASKED_AGAIN = 24
@@ -55,7 +55,7 @@ def _fewest_edits(target: Target, pool: list[Option]) -> Outcome:
 
         flipping = [option for option in asked if target.flips(answer_to[option])]
         others = [option for option in asked if not target.flips(answer_to[option])]
-        for mask, edit in flipping[:JUDGED_A_ROUND]:
+        for mask, edit in flipping:
             if (yield from target.keeps_label([*made, edit])):
                 if (yield from target.confirm([*made, edit])):
                     return [*made, edit]

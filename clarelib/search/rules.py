@@ -1,6 +1,7 @@
 """What may be edited in one row, and what may be written there. No model is asked."""
 
 import math
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -32,6 +33,15 @@ def _is_clitic(word: str) -> bool:
     """Whether it is the second half of a contraction in tokenised text, as in "do n't"."""
     word = normal(word)
     return word == "n't" or (len(word) > 1 and word.startswith(("'", "#39;", "# 39 ;")))
+
+
+def _however_typed(phrase: str) -> str:
+    """A pattern for the phrase with any apostrophe, dash, spacing and spelling of its accents."""
+    loose = {" ": r"\s+", "'": r"\s?['’‘ʼ`´]", "-": r"\p{Pd}"}
+    plain = regex.sub(r"\p{Pd}", "-", normal(phrase))
+    forms = [unicodedata.normalize(form, plain) for form in ("NFC", "NFD")]
+    patterns = ["".join(loose.get(one) or regex.escape(one) for one in form) for form in forms]
+    return rf"(?i)(?<!\w)(?:{'|'.join(patterns)})(?!\w)"
 
 
 def attacked_side(text: str, text_pair: str | None, settings: Settings) -> str:
@@ -125,6 +135,8 @@ class Rules:
         # Only a modifier can be added without mending the rest, and it needs a word to modify.
         if not self.language.takes_modifier(text.words[position], text.next_word(position)):
             return False
+        if self._is_unit(position + 1):
+            return False
         return not (self._is_fact(position) and self._is_fact(position + 1))  # as within a name
 
     def _may_remove(self, position: int) -> bool:
@@ -134,7 +146,9 @@ class Rules:
             or text.next_word(position) == "'t"  # the "don" of a tokenised "don 't"
             or self._is_guarded(position)
             or self._is_protected(*text.spans[position])
-            or (self.settings.careful_words and self._is_fact(position))
+            or (
+                self.settings.careful_words and (self._is_fact(position) or self._is_unit(position))
+            )
         )
 
     def _is_guarded(self, position: int) -> bool:
@@ -148,9 +162,7 @@ class Rules:
     @cached_property
     def _protected_spans(self) -> list[Span]:
         patterns = [regex.escape(string) for string in self.reserved if string in self.text.string]
-        for phrase in self.settings.protect:
-            words = r"\s+".join(map(regex.escape, phrase.split()))
-            patterns.append(rf"(?i)(?<!\w){words}(?!\w)")
+        patterns += map(_however_typed, self.settings.protect)
         return [
             match.span()
             for pattern in patterns
@@ -172,6 +184,13 @@ class Rules:
         has_capital = word != word.lower() and word != "I" and not self.ignores_case
         is_name = has_capital and not self.text.begins_sentence(position)
         return self.text.is_lexical(position) and (is_name or not self.language.word_class(word))
+
+    def _is_unit(self, position: int) -> bool:
+        """Whether it may be what a number counts, as in 300 meters or 300 square meters."""
+        *_, earlier, last = ["", "", *self.text.words[:position]]
+        is_number = self.language.is_number
+        goes_on = last.isalpha() and not self.language.is_stop_word(last)
+        return is_number(last) or last == "per" or (is_number(earlier) and goes_on)
 
     # --- What may be written there ---
 

@@ -37,7 +37,7 @@ class VictimFacts(NamedTuple):
 
 
 class Target(Editor):
-    """What a search is given. No question changes it.
+    """What a search is given.
 
     Attributes:
         text: The attacked text, cut into words.
@@ -45,6 +45,7 @@ class Target(Editor):
         clean: The victim's probabilities for the original.
         goal: What a success is. `goal.gold` is the number of the gold label.
         ledger: The queries that the row has `spent`, and those that it has `left`.
+        flipping: If there are judges, each set of edits that has been seen to flip the label.
 
     Example:
         >>> attacker = clarelib.Attacker(victim)
@@ -73,16 +74,27 @@ class Target(Editor):
         self.clean = clean
         self.goal = goal
         self.ledger = ledger
+        self.flipping: list[list[Edit]] = []
 
     def classify(self, edit_sets: Iterable[Iterable[Edit]]) -> Steps[list[Probabilities]]:
         """The victim's answer for each set of edits. Each is a query."""
-        return (yield from Classify([self.victim_input(edits) for edits in edit_sets]))
+        asked = [list(edits) for edits in edit_sets]
+        answers = yield from Classify([self.victim_input(edits) for edits in asked])
+        self._note_flips(asked, answers)
+        return answers
 
     def classify_each(
         self, edits: Sequence[Edit], made: Sequence[Edit] = ()
     ) -> Steps[list[Probabilities]]:
         """The victim's answer for each edit, added to those already made."""
-        return (yield from Classify(self._with_each(edits, made)))
+        answers = yield from Classify(self._with_each(edits, made))
+        self._note_flips(([*made, edit] for edit in edits), answers)
+        return answers
+
+    def _note_flips(self, edit_sets: Iterable[list[Edit]], answers: list[Probabilities]) -> None:
+        if self.settings.judges:
+            both = zip(edit_sets, answers, strict=True)
+            self.flipping += [edits for edits, answer in both if self.flips(answer)]
 
     def draft_each(self, edits: Sequence[Edit], made: Sequence[Edit] = ()) -> Steps[list[float]]:
         """For each edit, an estimate from the victim's weights: the lower, the more damaging."""

@@ -7,6 +7,7 @@ focus: ag_news
 draft_datasets: [ag_news, mnli]
 split: {yelp: paper_eval, ag_news: paper_eval, mnli: paper_eval, qnli: paper_eval}
 seed: 0
+device: cuda  # on a CPU it would take most of a year
 
 n_examples: 1000
 n_other: 1000

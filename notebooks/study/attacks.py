@@ -118,7 +118,7 @@ class Attack:
         wanted = LATER_DEFAULTS | self.wanted
         stored = LATER_DEFAULTS | manifest["identity"]
         stored |= {"code": manifest.get("code"), "sim_encoder": manifest["metrics"]["encoder"]}
-        # A run names only the models that it used, and one from before a speed-up still stands.
+        # A run names only the models that it used, and one from before a refinement still stands.
         keys = (wanted.keys() & stored.keys()) - {"revision"}
         if wanted["precision"] == "auto":
             keys.discard("precision")

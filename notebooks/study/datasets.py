@@ -191,7 +191,9 @@ def _table(rows: object, labels: tuple[str, ...], columns: Columns) -> pd.DataFr
     try:
         found = read_examples(rows, columns=columns._replace(label=columns.label or "label"))
         given = found.labels or [None] * len(found.texts)
-        numbers = match_labels(given, labels, found.places, found.label_names)
+        # A source lists its labels in the order of the data's numbers, perhaps by other names.
+        names = found.label_names if set(found.label_names) == set(labels) else ()
+        numbers = match_labels(given, labels, found.places, names)
     except ClareError as error:
         raise ClareError(f"{rows if isinstance(rows, Path) else 'on the hub'}: {error}") from error
     table = pd.DataFrame(

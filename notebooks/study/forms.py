@@ -46,7 +46,9 @@ def item_of(seed: int, form: str, versions: Versions, order: Sequence[str]) -> I
         item |= {"a": _text(versions, side_a), "b": _text(versions, side_b)}
         item |= {"A": side_a, "B": side_b}
     # The letter keeps a spreadsheet from reading the name as a number.
-    return item | {"item": "i" + digest([seed, item])}
+    name = "i" + digest([seed, item])
+    lines_of_first = result.text.count("\n") + 1 if result.text_pair else 0
+    return item | {"item": name, "lines_of_first": lines_of_first}
 
 
 def handed_out(folder: Path, rows: Mapping[int, Versions], seed: int) -> list[Item]:
@@ -71,7 +73,15 @@ def handed_out(folder: Path, rows: Mapping[int, Versions], seed: int) -> list[It
 
 
 def _as_shown(item: Item) -> Item:
-    return item | {key: as_read(item[key]) for key in ("text", "original", "a", "b") if key in item}
+    def shown(text: str) -> str:
+        lines = text.split("\n")
+        if first := item.get("lines_of_first"):
+            lines[0] = f"First text: {lines[0]}"
+            second = min(first, len(lines) - 1)
+            lines[second] = f"Second text: {lines[second]}"
+        return as_read("\n".join(lines))
+
+    return item | {key: shown(item[key]) for key in ("text", "original", "a", "b") if key in item}
 
 
 def form_html(name: str, items: Sequence[Item], labels: Sequence[str]) -> str:

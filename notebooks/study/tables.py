@@ -142,6 +142,6 @@ def _facts(run: Run) -> Json:
         "Precision": identity["precision"],
         "Rows sampled": len(run.rows),
         "Drafted, and so reading the victim's weights": identity["draft"] and identity["method"],
-        "Run with an earlier, slower revision": is_superseded(run.identity) and identity["method"],
+        "Run with an earlier revision": is_superseded(run.identity) and identity["method"],
         "GErr unavailable": run.manifest["grammar_failure"],
     }

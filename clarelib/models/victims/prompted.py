@@ -75,9 +75,12 @@ class LocalModel(FunctionClassifier):
         return framed[:start], framed[start + len(bare) :]
 
     def _spellings(self, name: str) -> list[tuple[int, ...]]:
-        """An answer may begin with a capital, or with a space."""
-        cased = [name, name[0].upper() + name[1:]]
+        """An answer may be in any letter case, and may begin with a space."""
+        cased = [name.lower(), name.capitalize(), name.upper(), name]
         spellings = [self._ids(space + word) for word in cased for space in ("", " ")]
+        spellings = [ids for ids in spellings if self.tokenizer.unk_token_id not in ids]
+        if not spellings:
+            raise ClareError(f"{self.name} cannot spell the class {name!r}; name it otherwise")
         # The end tells "sport" from "sport news".
         return list(dict.fromkeys((*ids, self.tokenizer.eos_token_id) for ids in spellings))
 

@@ -9,7 +9,7 @@ import numpy as np
 from clarelib.errors import ClareError, one_line
 from clarelib.models.victims.answers import Classes
 from clarelib.models.victims.classifier import AnswerPath, Ask, AskDrafts, Classifier
-from clarelib.requests import Probabilities, VictimInput, predicted, waited
+from clarelib.requests import NO_CLASS, Probabilities, VictimInput, predicted, waited
 from clarelib.results import Label
 
 # How many more times the user's own code is asked about a success.
@@ -37,14 +37,20 @@ class Victim:
     answers: dict[VictimInput, Probabilities]  # those that it gave alone, in the check
     noise: float  # how far those moved on the path that confirms
 
-    def check_steady(self, text: VictimInput, answer: Probabilities, most_times: float) -> None:
-        """Asks about a success again. A search seeks out any text on which a victim is random."""
+    def answers_again(self, text: VictimInput, answer: Probabilities, most_times: float) -> bool:
+        """Whether a success stands when it is asked about again.
+
+        A search seeks out any text on which a victim is random, which is an error, or at a tie.
+        """
         times = min(REPEATS, most_times) if self.classifier.is_opaque else 0
         for _ in range(int(times)):
             [again] = waited(self.confirm([text]))
             has_moved = gap([again], [answer]) > self.classifier.tolerance
-            if has_moved or predicted(again) != predicted(answer):
+            if has_moved and predicted(again) != NO_CLASS:
                 raise _unsteady(self.classifier)
+            if predicted(again) != predicted(answer):
+                return False
+        return True
 
 
 def check(classifier: Classifier, classes: Classes | None, texts: Sequence[VictimInput]) -> Victim:
