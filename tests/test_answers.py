@@ -161,7 +161,7 @@ def test_a_label_is_matched_past_its_punctuation_and_no_class_is_counted_and_no_
     options = {"class_names": NAMES, "method": "clare-labels"}
     texts, out = ["bad film", TEN_WORDS, "a dull film"], tmp_path / "run.jsonl"
     _, evaded, unclear = attack(chatty, texts, infiller=Models(["dull"]), out=out, **options)
-    assert evaded.outcome == "held" and evaded.unreadable == evaded.queries - 1 > 0
+    assert evaded.outcome == "inconclusive" and evaded.unreadable == evaded.queries - 1 > 0
     assert (unclear.outcome, unclear.unreadable) == ("refused", 1)
     assert clarelib.read_results(out)[1] == evaded
     assert attack(chatty, TEN_WORDS, infiller=Models(["bad"]), **options).predicted == "negative"

@@ -62,7 +62,7 @@ def fooled_by(*words):
 )
 def test_only_the_paper_counts_an_edit_that_says_something_else(options, is_believable):
     result = clarelib.attack(ROWS[0], fooled_by("awful"), sim=None, **helpers("awful"), **options)
-    assert result.stop is (Stop.JUDGED if is_believable else Stop.SUCCESS)
+    assert result.stop is (Stop.UNSETTLED if is_believable else Stop.SUCCESS)  # all edits flip it
 
 
 def test_one_good_edit_is_preferred_to_two_and_to_one_that_the_judge_doubts():
@@ -124,7 +124,7 @@ def exported(*flags):
 
 def test_a_doubted_success_is_left_out_of_training_rows_and_counted(capsys):
     results = run_with_one_false_success()
-    assert exported() == [{"text": "a small story", "label": 1}]
+    assert exported() == [{"text": "a small story", "label": 1, "source_row": 1}]
     assert "1 are left out" in capsys.readouterr().out
     assert len(exported("--no-valid-only")) == 2
     with pytest.warns(UserWarning, match="1 of 2 successes are left out"):
@@ -140,7 +140,7 @@ def test_a_persons_marks_overrule_the_judge_both_ways():
 
 def test_a_guess_is_never_written_as_a_label():
     run_with_one_false_success(labels=None)
-    assert exported() == [{"text": "a small story", "victim_label": 1}]
+    assert exported() == [{"text": "a small story", "victim_label": 1, "source_row": 1}]
 
 
 def reviews(count, seed, planted=""):

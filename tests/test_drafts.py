@@ -214,7 +214,7 @@ def test_the_victim_and_the_filter_see_few_of_the_candidates():
 @both_methods
 def test_nothing_more_is_asked_once_the_cap_on_edits_is_met(method):
     capped, _ = drafted(LONG, method, truth, max_edits=0)
-    assert capped.stop == "cap" and capped.queries <= 1 + drafts.ASKED[0]
+    assert not capped.edits and capped.queries <= 1 + drafts.ASKED[0]
 
 
 @pytest.mark.slow

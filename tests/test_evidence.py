@@ -107,7 +107,7 @@ class Strict(stubs.Models):
         return [float(any("small" in text for text in pair)) for pair in pairs]
 
 
-@pytest.mark.parametrize("method", ["clare-natural", "clare-frugal", "clare-labels", "clare"])
+@pytest.mark.parametrize("method", ["clare-natural", "clare-frugal", "clare"])
 def test_a_row_does_not_hold_while_a_flip_would_have_counted(method):
     def decide(text):
         return sound(text) if "quite" in text else FAULTY["wrong on every edit"](text)

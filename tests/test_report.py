@@ -65,7 +65,7 @@ def opened(page, flags="--no-judge"):
 def test_the_report_opens_with_a_sentence_and_shows_markup_as_text(page):
     run()
     rows = opened(page, "")
-    assert "2 of the 5 rows" in page.inner_text(
+    assert "2 of 5 rows" in page.inner_text(
         "#lead"
     ) and "On 3 of the others" in page.inner_text("#lead")
     tiles = page.locator(".tiles div").all_inner_texts()
@@ -194,13 +194,10 @@ def needs_one(texts):
     ],
 )
 def test_the_gate_fails_if_the_a_rate_is_or_could_be_over_the_limit(rows, flags, code):
-    Path("rows.txt").write_text(rows, encoding="utf-8")
-    assert (
-        clare(
-            f"attack rows.txt --victim test_report:needs_one --out run.jsonl --set sim=None {flags}"
-        )
-        == code
-    )
+    lines = [f"{text},{int(text != 'bad')}" for text in rows.splitlines()]
+    Path("rows.csv").write_text("\n".join(["text,label", *lines]), encoding="utf-8")
+    command = "attack rows.csv --victim test_report:needs_one --out run.jsonl --set sim=None"
+    assert clare(f"{command} {flags}") == code
 
 
 def test_an_owners_round_of_attack_review_export_retrain_retest_and_compare(page, capsys):

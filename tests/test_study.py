@@ -371,10 +371,9 @@ def test_verify_passes_a_true_run_and_fails_a_false_success_or_other_edits(
         assert re.search(said, capsys.readouterr().out, re.DOTALL)
 
 
-def test_a_slow_languagetool_is_waited_for_and_leaves_no_server_behind(monkeypatch):
-    require(shutil.which("java") and grammar.OWN_FOLDER.is_dir(), "Java and LanguageTool")
+def test_a_slow_languagetool_is_given_up_once_and_leaves_no_server_behind(monkeypatch):
+    require(grammar.OWN_FOLDER.is_dir(), "`make languagetool`")
     monkeypatch.setattr(grammar, "START_SECONDS", 0)
-    before = psutil.Process().children()
     with grammar.Grammar() as checker:
         assert checker.errors(["A text."]) is None and "did not start" in checker.failure
-        assert psutil.Process().children() == before
+        assert not servers()

@@ -47,13 +47,6 @@ def write_training_rows(
     kept = {one.index for one in wanted} - doubted
     chosen = Results(one for one in run if one.index in kept or not one.edits)
     rows = chosen.training_rows(valid_only=False)
-    if rows.empty:
-        raise ClareError(
-            f"there is no row to write: of the run's {len(run.successes):,} successes, a judge "
-            f"doubts {len(doubted):,} (see --no-valid-only), and your marks leave out the rest"
-            if run.successes
-            else f"{records} has no successes to write"
-        )
     rows["source_row"] = [one.source for one in chosen.successes]
     if not any(result.text_pair for result in run):
         rows = rows.drop(columns="text_pair")
