@@ -101,7 +101,9 @@ def test_a_pickle_is_loaded_only_when_asked(tmp_path, monkeypatch, capsys):
 
 def test_successes_are_exported_with_their_true_labels(run, stub_judge):
     expected = [
-        {"text": r.adversarial, "label": "yes", "source_row": r.index} for r in clarelib.read_results(run) if r.edits
+        {"text": r.adversarial, "label": "yes", "source_row": r.index}
+        for r in clarelib.read_results(run)
+        if r.edits
     ]
     for suffix in (".jsonl", ".parquet", ".csv"):
         assert main(["export", str(run), "--out", str(run.with_name("rows" + suffix))]) == 0

@@ -65,9 +65,9 @@ def opened(page, flags="--no-judge"):
 def test_the_report_opens_with_a_sentence_and_shows_markup_as_text(page):
     run()
     rows = opened(page, "")
-    assert "2 of 5 rows" in page.inner_text(
+    assert "2 of 5 rows" in page.inner_text("#lead") and "On 3 of the others" in page.inner_text(
         "#lead"
-    ) and "On 3 of the others" in page.inner_text("#lead")
+    )
     tiles = page.locator(".tiles div").all_inner_texts()
     assert [
         "5 of 6" in tiles[0],
