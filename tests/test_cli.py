@@ -151,5 +151,5 @@ def test_the_wheel_attacks_reports_and_compares_on_an_own_data_set_outside_the_c
     )
     table = pd.read_csv(tmp_path / "figures/mine/table02_main.csv")
     assert set(table["Data set"]) == {"films"} and set(table.Rows) == {2} and len(table) == 4
-    searches = pd.read_csv(tmp_path / "figures/mine/table02_released.csv")
-    assert "clare-frugal" in list(searches.Method)
+    searches = pd.read_csv(tmp_path / "figures/mine/table02_variants.csv")
+    assert "clare-released" in list(searches.Method)

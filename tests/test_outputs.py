@@ -124,7 +124,7 @@ def test_a_pair_runs_export_has_its_second_column_even_with_no_success(tmp_path)
         result.status == "failed"
         and main(["export", str(tmp_path / "run.jsonl"), "--out", str(tmp_path / "rows.csv")]) == 0
     )
-    assert (tmp_path / "rows.csv").read_text().split() == ["text,text_pair,victim_label"]
+    assert (tmp_path / "rows.csv").read_text().split() == ["text,text_pair,victim_label,source_row"]
 
 
 @pytest.mark.parametrize("name", ["run.jsonl", "page.html"])

@@ -196,12 +196,12 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
         assert bool(stored("demo_topics", "textfooler", study, baselines={}, **as_it_ran)) == shown
 
 
-def test_a_run_from_before_a_speed_up_still_stands_and_is_named_but_not_resumed():
+def test_a_run_from_before_a_refinement_still_stands_and_is_named_but_not_resumed():
     newest = make_identity("clare-frugal", make_settings("paper"), {"precision": "fp32"})
     earlier = {key: value for key, value in newest.items() if key != "revision"}
     assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
     notes = [tables.provenance([stored(name, "clare-frugal")]) for name in ("sst2", "mnli")]
-    assert ["earlier, slower revision" in note for note in notes] == [True, False]
+    assert ["earlier revision" in note for note in notes] == [True, False]
 
 
 def test_a_comparison_pairs_its_runs_marks_the_best_and_takes_a_new_metric():
@@ -290,7 +290,7 @@ def live(tmp_path, monkeypatch):
     """Attacks a TextCNN of the demo on so many rows, with no grammar server."""
     monkeypatch.setenv("PATH", "")
     attacks._grammar.cache_clear()
-    victim = {"base": "textcnn", "epochs": 2, "learning_rate": 0.003}
+    victim = {"base": "textcnn", "epochs": 10, "learning_rate": 0.003, "batch_size": 8}
 
     def attack(size, method="clare", replay=False, **changes):
         study = Study("demo", replay, tmp_path, victim=victim, settings={"top_k": 2})

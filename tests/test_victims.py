@@ -11,6 +11,7 @@ import transformers
 from conftest import SST2
 from safetensors.torch import load_file
 
+import clarelib
 from clare_study import Study, datasets, training
 from clare_study.paths import home
 from clare_study.profiles import TEXTCNN, Recipe, load_profile
@@ -243,3 +244,12 @@ def test_a_broken_adapter_is_a_clear_error(tmp_path, lost):
     shutil.copytree(ADAPTERS / "dbpedia", tmp_path / "adapter", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(ClareError, match="cannot load the LoRA adapter"):
         stubs.victim_of(tmp_path / "adapter", FP32)
+
+
+@pytest.mark.slow
+def test_a_victim_is_trained_even_on_less_than_one_batch(tmp_path):
+    rows = datasets.load("demo_reviews", "train")
+    labels = datasets.SOURCES["demo_reviews"].labels
+    recipe = Recipe("sentence-transformers/all-MiniLM-L6-v2", 2, 1e-9, 8)  # every epoch ties
+    folder = train(recipe, rows[:3], rows[:4], labels, tmp_path, "cpu", "fp32")
+    assert clarelib.Attacker(folder).classes == list(labels)

@@ -1,5 +1,6 @@
 """The helper models: all but the victim. Each has a role, and is loaded when it is first needed."""
 
+import gc
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,8 +58,10 @@ _ALL: list[Role[Any]] = [
 ROLES = {role.name: role for role in _ALL}
 
 
-@lru_cache(maxsize=10)
+# An attack holds its own models. The last few outlive it, so that the next need not load them.
+@lru_cache(maxsize=4)
 def _load(role: Role[object], name: str, runner: Runner, language: Language) -> object:
+    gc.collect()  # so that a model that has gone out of use makes room first
     with ONE_LOADS:
         return role.load(name, runner, language)
 
@@ -78,12 +81,18 @@ class Helpers:
         self.runner = runner
         self.language = language
         self.barred_judge = barred_judge
+        self._loaded: dict[str, Any] = {}
         self.chosen: dict[str, object] = {role: language.models.get(role) for role in ROLES}
         for name, model in chosen.items():
             if model:
                 self.chosen[name] = str(model) if isinstance(model, Path) else model
 
     def __getitem__(self, role: Role[T]) -> T:
+        if role.name not in self._loaded:
+            self._loaded[role.name] = self._model_for(role)
+        return cast(T, self._loaded[role.name])
+
+    def _model_for(self, role: Role[T]) -> T:
         chosen = self.chosen[role.name]
         if chosen is None:
             raise ClareError(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 from clarelib.errors import ClareError, one_line
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from language_tool_python import LanguageTool
 
 VERSION = "6.8"
+SMALL_HEAP = "-XX:+UseSerialGC -Xms64m"  # it grows only when it must, which saves 0.5 GB
 START_SECONDS = 300  # on a busy machine
 # Where `make languagetool` puts the server, for a machine that cannot reach its download.
 OWN_FOLDER = Path(sys.prefix) / "languagetool"
@@ -48,7 +50,8 @@ class Grammar(ExitStack):
             raise ClareError("Java is not installed; LanguageTool needs version 17 or later")
         if (OWN_FOLDER / f"LanguageTool-{VERSION}").is_dir():
             os.environ.setdefault("LTP_PATH", str(OWN_FOLDER))
-        return self.enter_context(Patient("en-US", language_tool_download_version=VERSION))
+        with patch.dict(os.environ, {"JAVA_TOOL_OPTIONS": SMALL_HEAP} | dict(os.environ)):
+            return self.enter_context(Patient("en-US", language_tool_download_version=VERSION))
 
     def errors(self, texts: Sequence[str]) -> list[int] | None:
         """How many each text has, or None if they cannot be counted."""

@@ -105,7 +105,7 @@ class Attack:
                 elif self._has_our_rows(run := Run.read(path)):
                     own.append(run)
                 else:
-                    unlike.append(["it has other rows"])
+                    unlike.insert(0, ["it has other rows"])
             # Runs in several precisions may all do. The one that was asked for in this way is best.
             found += sorted(own, key=lambda run: run.manifest.get("title") != self.title)
         if not found:

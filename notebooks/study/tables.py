@@ -93,7 +93,7 @@ def _on_same_rows(runs: dict[str, Run], common: bool) -> dict[str, pd.DataFrame]
             f"the runs {', '.join(made)} are not on the same rows: one has another seed, split or "
             "copy of the data"
         )
-    scores = {name: run.scores.loc[: size - 1] for name, run in made.items()}
+    scores = {name: run.scores[run.scores.index < size] for name, run in made.items()}
     if not common:
         return scores
     broken = pd.concat([own.Edits for own in scores.values()], axis=1).dropna().index

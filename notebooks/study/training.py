@@ -42,9 +42,10 @@ def fine_tune(
     arguments = transformers.TrainingArguments(
         num_train_epochs=recipe.epochs,
         per_device_train_batch_size=recipe.batch_size,
-        # The rate rises over the first tenth of the steps, and then falls to zero.
+        # The rate rises from zero over a tenth of the steps, and then falls to zero again. An
+        # epoch of one step must not be spent at zero.
         learning_rate=recipe.learning_rate,
-        warmup_steps=0.1,
+        warmup_steps=0.1 if len(rows) > recipe.batch_size else 0,
         weight_decay=0.01,
         seed=recipe.seed,
         train_sampling_strategy="group_by_length",  # which spares most of the padding

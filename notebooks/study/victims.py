@@ -53,9 +53,8 @@ class Victim:
         options: Json = {k: v for k, v in self.options.items() if k in ATTACKER_OPTIONS} | changes
         key = str([self.model, sorted(options.items())])
         if key not in _latest:
-            for attacker in _latest.values():
-                attacker.close()
-            _latest.clear()
+            while _latest:
+                _latest.popitem()[1].close()
             _latest[key] = Attacker(self.model, cache_size=CACHE_SIZE, **options)
         return _latest[key]
 
