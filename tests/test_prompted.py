@@ -77,16 +77,22 @@ def test_a_server_gets_a_budget_and_its_key_is_in_no_record(server, tmp_path):
     assert not any(KEY in path.read_text() for path in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("padding", range(200, 300, 9))
+@pytest.mark.parametrize("padding", range(170, 280, 9))
 def test_no_part_of_a_secret_is_in_an_error_however_it_is_cut(server, padding):
     password = "Hunter2-Xy77"
     said = f"{'x' * padding} {KEY}, or {KEY[:9]}****, for {password}"
-    server.misbehave = lambda asked: error(401, said)
+    sent = []
+
+    def misbehave(asked):
+        sent.append(asked["authorization"].split()[-1])
+        return error(401, f"{sent[-1]} {said}")
+
+    server.misbehave = misbehave
     victim = replace(server.victim, model=server.url.replace("//", f"//reader:{password}@"))
     with pytest.raises(ClareError, match="401") as raised:
         attack(victim, "bad")
     shown = f"{raised.value} {victim!r}"
-    assert KEY[:5] not in shown and password[:5] not in shown
+    assert not any(secret[:5] in shown for secret in (KEY, password, *sent))
 
 
 def without(*path):

@@ -69,6 +69,7 @@ def run_attack(
         if recorder:
             _check_same_rows(recorder, rows, classes, examples.is_all)
             check_same_victim(recorder, engines, checked)
+            recorder.results = [_as_given(one, rows, examples, classes) for one in recorder.results]
             recorder.begin(len(rows), engines.hardware(), checked.answers)
             finished = [result for result in recorder.results if result.index < len(rows)]
             answers = recorder.manifest["answers"]
@@ -78,7 +79,7 @@ def run_attack(
         bar = stack.enter_context(progress_bar(identity["method"], len(done), len(rows), progress))
         try:
             for result in engines.attack(left, method, settings):
-                result = _as_given(result, rows[result.index], examples, classes)
+                result = _as_given(result, rows, examples, classes)
                 if recorder:
                     recorder.append(result)
                 finished.append(result)
@@ -91,8 +92,11 @@ def run_attack(
     return on_evidence(finished, identity, answers.values())
 
 
-def _as_given(result: Result, row: Row, examples: Examples, classes: list[Label]) -> Result:
+def _as_given(result: Result, rows: list[Row], examples: Examples, classes: list[Label]) -> Result:
     """With what its source says of it. A row that never reached the victim has its label too."""
+    if result.index >= len(rows):  # it was recorded under a larger limit
+        return result
+    row = rows[result.index]
     if examples.numbers[row.number] != row.number:
         result = replace(result, source_row=examples.numbers[row.number])
     if row.label is None or examples.labels is None:

@@ -48,7 +48,10 @@ def _working(name: str) -> torch.device:
 
 
 def best_precision(device: torch.device, name: str = "auto") -> str:
-    """It goes by the hardware's features, not by a timing, so that a run resumes as it began."""
+    """It goes by the hardware's features, not by a timing, so that a run resumes as it began.
+
+    `auto` never chooses int8, whose rounding weakens the search.
+    """
     check_names([name], ["auto", *DTYPES], "precision")
     if name == "int8" and device.type != "cpu":
         raise ClareError("precision int8 runs on the CPU only")
@@ -65,15 +68,6 @@ def best_precision(device: torch.device, name: str = "auto") -> str:
     is_amd = "AMD" in str(features.get("cpu_name"))
     has_fast_bf16 = features.get("amx_bf16") or (is_amd and features.get("avx512_bf16"))
     return "bf16" if has_fast_bf16 else "fp32"
-
-
-def reduced_precision(device: torch.device) -> str:
-    """The fastest on offer. `auto` never chooses int8, whose rounding weakens the search."""
-    best = best_precision(device)
-    if best != "fp32":
-        return best
-    has_int8 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2")
-    return "int8" if has_int8 else "bf16"
 
 
 def without_cudnn_attention() -> AbstractContextManager[object]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -29,8 +30,9 @@ SECRET_PART = 6  # a word that shares this many characters in a row with a secre
 END_OF_THOUGHT = "</think>"
 # A server would read these as its own tokens, so a space goes after their first character.
 _SPECIAL_TOKEN = regex.compile(r"<(?=\||｜|/?s>|\w+_of_\w+>)|\[(?=/?INST\])")
-# In a URL: a password, or the value of a parameter.
-_URL_SECRET = regex.compile(r"(?<=://[^:/]*:).+(?=@)|(?<=[?&][^=&]+=)[^&]+")
+# In a URL: a password, or a parameter's value that is long enough to be a key.
+_URL_SECRET = regex.compile(r"(?<=://[^:/]*:).+(?=@)|(?<=[?&][^=&]+=)[^&]{8,}")
+_URL_LOGIN = regex.compile(r"(?<=://).+(?=@)")  # it is sent, and may be quoted, in base 64
 
 
 class TurnedAway(ClareError):
@@ -55,7 +57,9 @@ class ServedModel(Classifier):
         self.name = prompted.shown_model
         key = os.environ.get(prompted.key_variable, "")
         in_url = _URL_SECRET.findall(prompted.model)
-        self.secrets = [key, *in_url, *map(unquote, in_url)]
+        logins = [unquote(login).encode() for login in _URL_LOGIN.findall(prompted.model)]
+        as_sent = [b64encode(login).decode() for login in logins]
+        self.secrets = [key, *in_url, *map(unquote, in_url), *as_sent]
         with self._asking():
             self.client = openai.OpenAI(
                 base_url=prompted.model,
