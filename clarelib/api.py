@@ -223,14 +223,13 @@ class Attacker:
     def run(self, steps: Any) -> Any:
         """Answers all that a step of a search asks, and gives what it returns.
 
-                A single request from `clarelib.requests` is a step too.
+        A single request from `clarelib.requests` is a step too.
 
-                Example:
-                    >>> from clarelib.report.gates import check_labelled
-        from clarelib.requests import Compare
-                    >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
-                    >>> cosine > 0.8
-                    True
+        Example:
+            >>> from clarelib.requests import Compare
+            >>> [cosine] = clarelib.Attacker(victim).run(Compare([("A film.", "A movie.")]))
+            >>> cosine > 0.8
+            True
         """
         with self._in_use:
             return self._engine.run(iter(steps))
