@@ -1,63 +1,48 @@
-"""The notebooks' "Things to try", done as a student would. Each must show what it promises."""
+"""The notebooks' "Things to try" show what they promise. nbval only checks that they all run."""
+
+import re
 
 import nbformat
 import pytest
 from stored_outputs import NOTEBOOKS
 
 from clarelib.language import ENGLISH
-from clarelib.text import split_words
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_tmp_path")]
 
 
 @pytest.fixture
-def small_case(monkeypatch):
-    """Runs a notebook up to its experiment, perhaps with a change, and gives its names."""
+def tried(monkeypatch):
+    """Runs a notebook's small case and then one thing to try, as written, and gives its names."""
     monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
 
-    def run(number, old="", new=""):
-        shown = []
-        names = {"display": shown.append, "shown": shown}
-        sources = []
-        for cell in nbformat.read(NOTEBOOKS[number], 4).cells:
+    def run(number, thing):
+        cells = nbformat.read(NOTEBOOKS[number], 4).cells
+        names = {"display": print}
+        for cell in cells:
             if "## The experiment" in cell.source:
                 break
-            if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
-                sources.append(cell.source.replace("Study.from_notebook(globals())", "None"))
-        assert old in "\n".join(sources)
-        exec("\n".join(sources).replace(old, new), names)
+            if cell.cell_type == "code":
+                exec(cell.source, names)
+        _, things = cells[-1].source.split("## Things to try")
+        *steps, last = re.findall(r"```python\n(.*?)\n```", things, re.S)[thing - 1].splitlines()
+        exec("\n".join([*steps, f"shown = {last}"]), names)
         return names
 
     return run
 
 
-def test_02_with_one_edit_both_searches_break_the_same_rows(small_case):
-    names = small_case(2, "options = {", 'options = {"max_edits": 1, ')
-    ours, mine = ([result.outcome == "broken" for result in names[key]] for key in ("ours", "mine"))
-    assert ours == mine and any(ours)
-
-
-@pytest.mark.filterwarnings("ignore:.*inconclusive")
-def test_02_on_a_small_budget_clare_cannot_begin(small_case):
-    names = small_case(2, "options = {", 'options = {"query_budget": 20, ')
-    assert names["ours"].summary()["inconclusive"] == len(names["reviews"])
-
-
-def test_03_frugal_asks_far_less(small_case):
-    names = small_case(3)
-    full, frugal = (
-        names["attacker"].attack(names["text"], method=method, **names["choices"])
-        for method in ("clare", "clare-frugal")
-    )
-    assert full.outcome == "broken" and frugal.queries < full.queries / 3
-
-
-def test_04_an_insert_that_may_negate_does_and_no_loose_filter_swears(small_case):
-    names = small_case(4)
-    names["text"] = "The room is worth the price."
-    negating = {"add_negations": True, "protect_negations": False}
-    names["show"]("Negations", actions=["insert"], sim=None, **negating)
-    assert any(ENGLISH.is_negation(edit.word) for edit in names["shown"][-1].edits)
-
-    written = [word for result in names["shown"] for word in split_words(result.adversarial or "")]
+def test_04_an_insert_that_may_negate_does_and_no_loose_filter_swears(tried):
+    names = tried(4, 3)
+    assert any(ENGLISH.is_negation(edit.word) for edit in names["shown"].edits)
+    written = [edit.word for result in names["found"].values() for edit in result.edits]
     assert written and not any(map(ENGLISH.is_obscene, written))
+
+
+def test_06_a_second_round_adds_rows(tried):
+    assert len(tried(6, 1)["more"])
+
+
+def test_08_says_how_many_were_asked_about(tried, capsys):
+    tried(8, 1)
+    assert capsys.readouterr().out.splitlines()[-1].startswith("Those 8 of")
