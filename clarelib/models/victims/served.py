@@ -24,7 +24,7 @@ from clarelib.results import Json
 REQUEST = {"temperature": 0, "max_tokens": 256}
 RETRIES = 6  # of a request that fails; the client waits longer each time
 TRIES = 3  # for a reply that comes with a part missing
-TOP_LOGPROBS = (20, 5)  # OpenAI gives at most 20, and some servers fewer
+TOP_LOGPROBS = (20, 5)  # OpenAI, vLLM and Ollama give at most 20, and some servers fewer
 UNLISTED = 1e-6  # the probability of a class that is not among those
 SECRET_PART = 6  # a word that shares this many characters in a row with a secret is hidden
 END_OF_THOUGHT = "</think>"
