@@ -214,7 +214,8 @@ def test_the_victim_and_the_filter_see_few_of_the_candidates():
 @both_methods
 def test_nothing_more_is_asked_once_the_cap_on_edits_is_met(method):
     capped, _ = drafted(LONG, method, truth, max_edits=0)
-    assert not capped.edits and capped.queries <= 1 + drafts.ASKED[0]
+    # Each of the best drafts flips it, so the row cannot be said to have held.
+    assert capped.stop == "unsettled" and capped.queries <= 1 + drafts.ASKED[0]
 
 
 @pytest.mark.slow

@@ -309,7 +309,8 @@ def test_variants_stand_beside_the_original_and_a_smaller_run_never_replaces_a_l
     runs = {title: live(3, **changes) for title, changes in ways.items()}
     table = tables.compare(runs)
     assert list(table.frame.Method) == list(ways) and runs["clare"].rows != runs["mine"].rows
-    assert table.frame.GErr[0] == "unavailable" and "Java is not installed" in table.note
+    expected = ["unavailable" if len(run.edits) else "none" for run in runs.values()]
+    assert list(table.frame.GErr) == expected and "Java is not installed" in table.note
     assert "sentence-transformers/all-MiniLM-L6-v2" in runs["clare"].manifest["revisions"]
 
     assert len(live(1).rows) == 1

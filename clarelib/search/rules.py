@@ -187,7 +187,7 @@ class Rules:
 
     def _is_unit(self, position: int) -> bool:
         """Whether it may be what a number counts, as in 300 meters or 300 square meters."""
-        *_, earlier, last = ["", "", *self.text.words[:position]]
+        *_, earlier, last = ["", "", *self.text.words[max(0, position - 2) : position]]
         is_number = self.language.is_number
         goes_on = last.isalpha() and not self.language.is_stop_word(last)
         return is_number(last) or last == "per" or (is_number(earlier) and goes_on)
