@@ -8,7 +8,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # uv installs no bytecode. Unless Python may cache it, every notebook's kernel compiles torch and transformers anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: reproduce figures verify lab test quick gpu gpu-packages notebooks languagetool textattack
+.PHONY: reproduce figures verify lab test quick gpu gpu-training gpu-packages notebooks languagetool textattack
 
 reproduce: .venv/notebooks  ## the paper's tables and figures; PROFILE=cpu or paper for real data
 	$(BIN)/clare reproduce --profile $(PROFILE)
@@ -32,13 +32,16 @@ quick: .venv/test  ## the tests that need no download, browser or server
 	OMP_NUM_THREADS=1 HF_HUB_OFFLINE=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m "not slow"
 
 # Nothing needs to be installed but torch, transformers and what usually comes with them.
-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/build/gpu
+gpu gpu-training: export PYTHONPATH := $(CURDIR):$(CURDIR)/build/gpu
 gpu:  ## every GPU check and the GPU benchmark, with no download; it fails if there is no GPU
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no GPU that torch can use")'
-	@mkdir -p build/gpu && ln -sfn ../../notebooks/study build/gpu/clare_study
 	$(if $(wildcard .gpu-packages/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade \
 		--target build/gpu .gpu-packages/*.whl)
 	CLARE_TEST_DEVICE=cuda $(PYTHON) -m pytest -q -s tests/test_gpu.py
+
+gpu-training:  ## after `make gpu`: the study's training on that GPU; it needs accelerate too
+	@mkdir -p build/gpu && ln -sfn ../../notebooks/study build/gpu/clare_study
+	CLARE_TEST_DEVICE=cuda $(PYTHON) -m pytest -q tests/test_gpu_training.py
 
 gpu-packages:  ## gathers what `make gpu` needs besides those, to carry to a machine with no network
 	$(PYTHON) -m pip download --quiet --constraint constraints.txt --dest .gpu-packages --no-deps --only-binary :all: \

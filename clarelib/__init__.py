@@ -1,10 +1,9 @@
 """CLARE: tests a text classifier by replacing, inserting and merging words until it errs."""
 
-from clarelib.api import Attacker, attack, augment
+from clarelib.api import Attacker, Results, attack, augment, read_results
+from clarelib.audit.victims.prompts import Prompted
 from clarelib.errors import ClareError
-from clarelib.files.records import read_results
-from clarelib.prompts import Prompted
-from clarelib.results import Result, Results, Stop
+from clarelib.results import Result, Stop
 from clarelib.text import Edit
 
 __version__ = "0.1.0"

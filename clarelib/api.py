@@ -12,35 +12,130 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from clarelib import results
+from clarelib.audit.doubts import training_rows
+from clarelib.audit.languages import check_language
+from clarelib.audit.presets import AUGMENTING, Preset, default_method, fitted, make_settings
+from clarelib.audit.reading.examples import Columns, read_examples
+from clarelib.audit.victims.loading import PromptedVictim
+from clarelib.audit.victims.prompts import Prompted
 from clarelib.errors import ClareError
-from clarelib.files.examples import Columns, Examples, read_examples
+from clarelib.files.identity import make_identity
 from clarelib.files.outputs import check_output
-from clarelib.files.rows import Row
-from clarelib.language import check_language, find_language
-from clarelib.report.gates import check_labelled
+from clarelib.files.records import read_run
+from clarelib.files.rows import Examples, Row
+from clarelib.language import find_language
+from clarelib.models.roles import ROLES
 from clarelib.requests import Probabilities, Request, Steps, T, VictimInput
-from clarelib.results import Json, Label, Result, Results
-from clarelib.settings import Preset, Settings, default_method, make_settings
-from clarelib.text import KINDS
+from clarelib.results import Json, Label, Result
+from clarelib.search import Search, Target, method_name
+from clarelib.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from clarelib.engine.augmenter import Augmenter
+    from clarelib.audit.augmenting import Augmenter
     from clarelib.engine.engine import Engine
     from clarelib.engine.run import Engines
-    from clarelib.search import Search, Target
 
 # A list of strings or of pairs, the Path of a file, a DataFrame or a `datasets.Dataset`.
 Rows = Iterable[Any] | PathLike[str]
-HELPER_ROLES = (
-    "infiller", "encoder", "language_model", "substituter", "synonyms", "judge", "task_judge",
-)  # fmt: skip
+HELPER_ROLES = tuple(ROLES)
 # What `attack` hands to `Attacker`. It hands the rest to `Attacker.attack`.
 ATTACKER_OPTIONS = (
     "class_names", "on_label", "language", "device", "precision", "workers", "ray_address",
     "cache_size", *HELPER_ROLES,
 )  # fmt: skip
+
+
+class Results(results.Results):
+    """The results of many rows, in the order of the rows. It is a list of `Result`.
+
+    Example:
+        >>> rows = ["We saw a good film.", "A dull film."]
+        >>> results = clarelib.attack(rows, victim, method="clare")
+        >>> results.summary()["rows"]
+        2
+        >>> results.to_frame().label.tolist()
+        ['positive', 'negative']
+    """
+
+    def quality(self, **models: str) -> "pd.DataFrame":
+        """The paper's five metrics, with 95% intervals.
+
+        Args:
+            **models: `language_model` for PPL, `encoder` for Sim, and the `device` to run them on.
+        """
+        from clarelib.quality.metrics import quality
+
+        return quality(self, **models)
+
+    def training_rows(self, valid_only: bool = True) -> "pd.DataFrame":
+        """Each success's edited text, with the label that it should have got.
+
+        If the run had no gold labels, the column is `victim_label`, and not `label`: it is only
+        what the victim said of the original.
+
+        Args:
+            valid_only: Leave out each success whose label a judge doubts, and say how many. The
+                judge is an entailment model, which is loaded unless the search had judges.
+
+        Example:
+            >>> results = clarelib.attack(["We saw a good film."], victim, labels=["positive"])
+            >>> results.training_rows().label.tolist()
+            ['positive']
+        """
+        return training_rows(self, valid_only)
+
+    def weaknesses(self, victim: object, rows: Any, **options: Any) -> "pd.DataFrame":
+        """Finds edits that do harm on these rows, and tests on other rows which break many.
+
+        Args:
+            victim: The classifier that was attacked.
+            rows: Held-out rows, in any form that `attack` takes. A hundred will do.
+            **options: Those of `Attacker`, and those of `attack` that say how rows are read.
+
+        Returns:
+            A line for each `edit` that fits ten rows or more of its `label`, the worst first. It
+            has the `share` of those `rows` that are `broken`, in percent, with a 95% interval from
+            `low` to `high`. `control` is the share that a harmless word breaks. `is_weakness` says
+            whether the edit breaks more than that, beyond chance. A row counts as
+            broken only if a judge finds that it still says the same; `flipped` counts the others
+            too, and `flips_many` is the same test on that count.
+
+        Example:
+            >>> results = clarelib.attack(["It is a good film."], victim)
+            >>> list(results.weaknesses(victim, ["It is a fine film."]).columns)[:5]
+            ['edit', 'label', 'rows', 'broken', 'share']
+        """
+        language = next((result.language for result in self if result.predicted is not None), "en")
+        of_attacker: Json = {"language": language} | _take(options, ATTACKER_OPTIONS)
+        settings = make_settings(language=of_attacker["language"], **_take(options, ["seed"]))
+        examples = _read(rows, **options, settings=settings)
+
+        from clarelib.audit.weaknesses import find_weaknesses
+
+        attacker = victim if isinstance(victim, Attacker) else Attacker(victim, **of_attacker)
+        with attacker._turn():
+            return find_weaknesses(attacker._engine, self, examples, settings.seed)
+
+
+def read_results(path: str | Path) -> Results:
+    """Opens a run's records.
+
+    Args:
+        path: The file that was given as `out`. Its manifest must lie beside it.
+
+    Returns:
+        The results, in the order of the rows. A last line that was cut short is left out.
+
+    Example:
+        >>> results = clarelib.attack(["A good film."], victim, method="clare", out="run.jsonl")
+        >>> clarelib.read_results("run.jsonl") == results
+        True
+    """
+    _, recorded = read_run(Path(path))
+    return Results(recorded)
 
 
 class Attacker:
@@ -92,6 +187,8 @@ class Attacker:
             "precision": precision,
             **models,
         }
+        if isinstance(victim, Prompted):
+            victim = PromptedVictim(victim)
         self.language = language
         self._to_close = ExitStack()
         self._in_use = threading.RLock()
@@ -145,10 +242,19 @@ class Attacker:
         from clarelib.engine.run import run_attack
 
         with self._turn() as engines:
-            results = run_attack(
-                engines, task.examples, task.method, task.settings, task.out, task.progress
-            )
-        return results[0] if task.is_one_text else results
+            settings = self._fitted(task.settings, task.method, task.examples.rows)
+            try:
+                found = run_attack(
+                    engines, task.examples, task.method, settings, task.out, task.progress
+                )
+            except ClareError as error:
+                error.results = Results(error.results)
+                raise
+        return found[0] if task.is_one_text else Results(found)
+
+    def _fitted(self, settings: Settings, method: object, rows: Sequence[Row] = ()) -> Settings:
+        victim = self._engines.check(rows, settings)
+        return fitted(settings, method, victim.classes, victim.query_budget, victim.can_draft)
 
     def retest(
         self, records: str | Path, out: str | Path, accepted: str | Path | None = None
@@ -166,10 +272,11 @@ class Attacker:
             >>> [result.outcome for result in attacker.retest("run.jsonl", "again.jsonl")]
             ['broken']
         """
-        from clarelib.report.retest import retest
+        from clarelib.audit.report.retest import retest
 
         with self._turn() as engines:
-            return retest(engines, Path(records), Path(out), Path(accepted) if accepted else None)
+            marks = Path(accepted) if accepted else None
+            return Results(retest(engines, Path(records), Path(out), marks))
 
     def predict(self, texts: Sequence[VictimInput]) -> list[Probabilities]:
         """The victim's probability of each class, for each text or pair.
@@ -193,7 +300,7 @@ class Attacker:
         """A hash of the victim's weights. It is empty for a function."""
         return self._engines.victim_identity()["victim_fingerprint"]
 
-    def identity(self, method: "str | Search", preset: Preset = None, **settings: Any) -> Json:
+    def identity(self, method: str | Search, preset: Preset = None, **settings: Any) -> Json:
         """All that would decide a row's result, as a manifest records it: models and settings.
 
         It loads the method's helper models, which an attack would otherwise do at its start.
@@ -203,18 +310,20 @@ class Attacker:
             10
         """
         chosen = make_settings(preset, method, language=self.language, **settings)
-        return self._engines.identity(method, self._engines.check([], chosen).fitted(chosen))
+        return self._engines.identity(method, self._fitted(chosen, method))
 
     def target(
         self, text: str, text_pair: str | None = None, preset: Preset = "paper", **settings: Any
-    ) -> "Target":
+    ) -> Target:
         """One text, ready for a search's steps. Its gold label is the victim's prediction.
 
         `run` takes the steps one at a time. `clarelib.search.clare` has an example.
         """
         chosen = make_settings(preset, language=self.language, **settings)
         with self._turn():
-            return self._engine.target(Row(0, text, text_pair), chosen)
+            row = Row(0, text, text_pair)
+            settings_here = self._fitted(chosen, None, [row])
+            return self._engine.target(row, settings_here)
 
     @overload
     def run(self, steps: Steps[T]) -> T: ...
@@ -281,7 +390,8 @@ def augment(texts: str | Rows, n: int = 4, **options: Any) -> list[list[Any]]:
 
     Args:
         texts: One string, or many rows in any form that `attack` takes.
-        n: The most variants of each text. A short text may allow fewer, or none.
+        n: How many variants each text gets. Typing slips make up for those that no new word is
+            found for. A text with hardly a word that may be touched gets fewer.
         **options: `seed`, `protect`, `language` and any other setting, the options that say how a
             table is laid out, `device`, `precision`, and another model for any helper's role.
 
@@ -294,7 +404,21 @@ def augment(texts: str | Rows, n: int = 4, **options: Any) -> list[list[Any]]:
         2
     """
     augmenter, examples = prepare_augmenting(texts, n, **options)
-    return list(augmenter.variants(examples.rows))
+    return augmenter.variants(examples.rows)
+
+
+def planned_identity(
+    method: str | Search, classes: Sequence[Label] = (), preset: Preset = None, **options: Any
+) -> Json:
+    """As much of `Attacker.identity` as can be told with no model loaded, to look a run up by.
+
+    It names a helper model for every role. Drafts are as the options say.
+    """
+    chosen = _take(options, HELPER_ROLES)
+    settings = fitted(make_settings(preset, method, **options), method, classes)
+    usual = find_language(settings.language).models
+    models = {role: chosen.get(role) or usual.get(role, "") for role in HELPER_ROLES}
+    return make_identity(method_name(method), settings, models)
 
 
 def prepare_augmenting(texts: str | Rows, n: int, **options: Any) -> "tuple[Augmenter, Examples]":
@@ -303,25 +427,12 @@ def prepare_augmenting(texts: str | Rows, n: int, **options: Any) -> "tuple[Augm
     reading = _take(options, READING_OPTIONS)
     models = _take(options, ["device", "precision", *HELPER_ROLES])
     if find_language(options.get("language", "en")).has_tagger:
-        options.setdefault("actions", KINDS)
+        options = AUGMENTING | options
     settings = make_settings("natural", **options)
     examples = _read(texts, **reading, settings=settings)
-    from clarelib.engine.augmenter import Augmenter
+    from clarelib.audit.augmenting import Augmenter
 
     return Augmenter(n, settings, **models), examples
-
-
-def weaknesses(results: Results, victim: object, rows: Any, **options: Any) -> "pd.DataFrame":
-    """See `Results.weaknesses`."""
-    language = next((result.language for result in results.successes), "en")
-    attacker_options: Json = {"language": language} | _take(options, ATTACKER_OPTIONS)
-    settings = make_settings(language=attacker_options["language"], **_take(options, ["seed"]))
-    examples = _read(rows, **options, settings=settings)
-    from clarelib.quality.weaknesses import find_weaknesses
-
-    attacker = victim if isinstance(victim, Attacker) else Attacker(victim, **attacker_options)
-    with attacker._turn():
-        return find_weaknesses(attacker._engine, results, examples, settings.seed)
 
 
 def _take(options: Json, names: Iterable[str]) -> Json:
@@ -352,13 +463,20 @@ def _read(
 READING_OPTIONS = tuple(signature(_read).parameters)[1:-1]
 
 
+def read_rows(rows: Rows, options: Json) -> Examples:
+    """The rows that `attack` would take, with these options."""
+    given = dict(options)
+    settings = make_settings("natural", actions="slip", **_take(given, ["seed", "language"]))
+    return _read(rows, **_take(given, READING_OPTIONS), settings=settings)
+
+
 @dataclass(frozen=True)
 class _Task:
     """The arguments of one attack, read and checked."""
 
     examples: Examples
     is_one_text: bool
-    method: "str | Search"
+    method: str | Search
     settings: Settings
     out: Path | None
     progress: bool | None
@@ -368,23 +486,17 @@ class _Task:
         cls,
         texts: str | Rows,
         *,
-        method: "str | Search | None" = None,
+        method: str | Search | None = None,
         preset: Preset = None,
         out: str | Path | None = None,
         progress: bool | None = None,
-        is_gate: bool = False,
         **changes: Any,
     ) -> "_Task":
-        from clarelib.search import find_method
-
         method = method or default_method(preset)
-        find_method(method)
         reading = _take(changes, READING_OPTIONS)
         settings = make_settings(preset, method, **changes)
         records = Path(out).expanduser() if out else None
         if records:
             check_output(records, inputs=[texts] if isinstance(texts, Path) else [])
         examples = _read(texts, **reading, settings=settings)
-        if is_gate:
-            check_labelled(examples.labels is not None)
         return cls(examples, isinstance(texts, str), method, settings, records, progress)

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import clarelib
 from clarelib import commands
+from clarelib.audit.reading.files import FORMATS
+from clarelib.audit.reading.hub import HUB
 from clarelib.errors import ClareError
-from clarelib.files.hub import HUB
-from clarelib.files.reading import FORMATS
 from clarelib.files.values import read_value
 from clarelib.language import LANGUAGES
 from clarelib.settings import PRESETS
@@ -99,7 +99,7 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
     add("--sample", type=int, metavar="N", help="take N rows at random")
     add("--split", metavar="NAME", help="of a data set on the hub, such as test")
     add("--subset", metavar="NAME", help="of a data set on the hub that has several")
-    add("--language", choices=LANGUAGES, help="default: en")
+    add("--language", choices=LANGUAGES, metavar="CODE", help="default: en")
     add("--text-column", metavar="NAME", help="default: text")
     add("--pair-column", metavar="NAME", help="default: text_pair, if there is one")
     add("--label-column", metavar="NAME", help="default: label, if there is one")
@@ -126,7 +126,7 @@ def _add_augment(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=_source, help=SOURCE)
     add("--out", type=_path, required=True, help="a .jsonl file; the same command resumes it")
-    add("--per-row", type=int, default=4, metavar="N", help="the most variants (default: 4)")
+    add("--per-row", type=int, default=4, metavar="N", help="how many variants (default: 4)")
     _add_edits(add)
     _add_file(parser)
     _add_hardware(parser)
@@ -139,7 +139,11 @@ def _add_attack(parser: argparse.ArgumentParser) -> None:
     _add_run(add)
     add("--method", help=f"by default clare-natural, which finds believable failures; or {METHODS}")
     add("--target-label", metavar="NAME", help="a success must get this class")
-    _switch(add, "--draft", "faster: the victim's weights choose what it is asked")
+    add(
+        "--draft",
+        action=argparse.BooleanOptionalAction,
+        help="faster: the victim's weights choose what it is asked (default: in clare-natural)",
+    )
     _add_file(parser)
 
     add = parser.add_argument_group("constraints").add_argument

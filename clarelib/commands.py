@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import clarelib
-from clarelib.api import prepare_augmenting
+from clarelib.api import prepare_augmenting, read_rows
+from clarelib.audit.doubts import was_judged
+from clarelib.audit.reading.hub import HUB, load_from_hub
+from clarelib.audit.report import gates
 from clarelib.errors import ClareError, check_names, one_line
-from clarelib.files.hub import HUB, load_from_hub
-from clarelib.files.identity import was_judged
 from clarelib.files.manifests import read_manifest
 from clarelib.files.outputs import check_output
 from clarelib.files.records import read_run
 from clarelib.files.values import is_import_name
-from clarelib.report import gates
-from clarelib.results import OUTCOMES, Results, counted
+from clarelib.results import NEAR_TIE, OUTCOMES, Results, counted
 from clarelib.settings import SETTING_NAMES
 
 REFUSALS_SHOWN = 5
@@ -41,8 +41,9 @@ def attack(
     options = _options(assignments, flags)
     if fail_above is not None:
         _check_gate_may_resume(out, victim, allow_pickle)
-        options["is_gate"] = True
     rows = _rows(file, options)
+    if fail_above is not None:
+        gates.check_labelled(read_rows(rows, options).labels is not None)
     results = clarelib.attack(rows, _victim(victim, allow_pickle), out=out, **options)
 
     _print_rows(results, "broken", show)
@@ -51,7 +52,7 @@ def attack(
         print(
             "There are no labels (see --label-column), so the victim's own answers were attacked."
         )
-    figures = _figures(results, is_drafted=bool(options.get("draft")))
+    figures = _figures(results)
     figures.append(f"{time.perf_counter() - began:,.0f} s in all")
     print(f"{', '.join(figures)}; the records are in {out}")
     _print_counts(results)
@@ -64,7 +65,7 @@ def augment(
     file: Path | str, out: Path, per_row: int, assignments: Assignments, **flags: Any
 ) -> None:
     """write new rows that say what a file's rows say, with no victim"""
-    from clarelib.report.variants import write_variants
+    from clarelib.audit.report.variants import write_variants
 
     if out.suffix != ".jsonl":
         raise ClareError(f"the new rows are JSON Lines, so name the output .jsonl, and not {out}")
@@ -75,7 +76,7 @@ def augment(
     written = write_variants(augmenter, examples, out)
     print(f"{out} has {counted(written.total(), 'variant')} of {counted(len(written), 'row')}")
     if without := len(examples.texts) - len(written):
-        print(f"{without:,} rows have none: no edit fits, or they are too long or foreign.")
+        print(f"{without:,} rows have none: no word may be touched, or they are long or foreign.")
 
 
 def retest(
@@ -98,8 +99,8 @@ def retest(
     attacker = clarelib.Attacker(
         _victim(victim, allow_pickle),
         class_names=class_names,
-        language=manifest["identity"].get("language", "en"),
-        on_label=on_label or manifest["identity"].get("on_label"),
+        language=manifest["identity"]["language"],
+        on_label=on_label or manifest["identity"]["on_label"],
         precision="fp32",
     )
     results = attacker.retest(records, out, accepted)
@@ -107,13 +108,13 @@ def retest(
     _print_rows(results, "broken", show)
     print(f"Only the old edits were tried; a new search may find others. The records are in {out}")
     _print_counts(results)
-    unfinished = manifest.get("rows", len(run)) - len(run)
+    unfinished = manifest["rows"] - len(run)
     return fail_above is not None and _fails(gates.on_rows(results, fail_above, unfinished))
 
 
 def compare(old: Path, new: Path, show: int, fail_above: float | None) -> bool:
     """compare two runs on the same rows"""
-    from clarelib.report.compare import Comparison
+    from clarelib.audit.report.compare import Comparison
 
     comparison = Comparison.of(old, new)
     changed = comparison.changed()
@@ -136,7 +137,7 @@ def compare(old: Path, new: Path, show: int, fail_above: float | None) -> bool:
 
 def report(records: Path, out: Path, no_judge: bool) -> None:
     """turn a run's records into one HTML page"""
-    from clarelib.report.page import write_report
+    from clarelib.audit.report.page import write_report
 
     write_report(records, out, judged=not no_judge)
     print(f"The report is in {out}")
@@ -146,7 +147,7 @@ def export(
     records: Path, out: Path, valid_only: bool, marks: Path | None, accepted: Path | None
 ) -> None:
     """write a run's successes as training rows"""
-    from clarelib.report.export import write_training_rows
+    from clarelib.audit.report.export import write_training_rows
 
     exported = write_training_rows(records, out, valid_only, marks, accepted)
     print(f"{out} has {counted(exported.written, 'training row')}")
@@ -164,11 +165,11 @@ def export(
 def weaknesses(
     records: Path, victim: str, rows: Path | str, allow_pickle: bool, **flags: Any
 ) -> None:
-    """try the edits that broke a run's rows on other rows, to say why the model fails"""
-    from clarelib.report import findings
+    """find the edits that break many rows, to say why the model fails"""
+    from clarelib.audit.report import findings
 
-    manifest, results = read_run(records)
-    of_run = {name: manifest["identity"].get(name) for name in ("on_label", "language")}
+    results = clarelib.read_results(records)
+    of_run = {name: read_manifest(records)["identity"][name] for name in ("on_label", "language")}
     options = _given(of_run) | _given(flags)
     held_out = _rows(rows, options)
     table = results.weaknesses(_victim(victim, allow_pickle), held_out, **options)
@@ -256,7 +257,7 @@ def _print_rows(results: Results, outcome: str, most: int) -> None:
             print(f"row {result.index} was {outcome}: {result.reason}")
 
 
-def _figures(results: Results, is_drafted: bool) -> list[str]:
+def _figures(results: Results) -> list[str]:
     summary = results.summary()
     figures = []
     if summary["a_rate"] is not None:
@@ -264,7 +265,7 @@ def _figures(results: Results, is_drafted: bool) -> list[str]:
     if summary["mod"] is not None:
         figures.append(f"Mod {summary['mod']:.1f}%")
     if summary["queries"] is not None:
-        remark = " after drafts (not a black-box count)" if is_drafted else ""
+        remark = " after drafts (not a black-box count)" if results[0].run["draft"] else ""
         figures.append(f"{summary['queries']:,.0f} queries a row{remark}")
     return figures
 
@@ -275,6 +276,12 @@ def _print_counts(results: Results) -> None:
         f"{counted(len(results), 'row')}: "
         + ", ".join(f"{counts[name]:,} {name}" for name in OUTCOMES)
     )
+    if slips := sum(result.is_slip for result in results):
+        print(f"Of those broken, {counts['broken'] - slips:,} are by words and {slips:,} by slips.")
+
+    if ties := results.summary()["near_ties"]:
+        print(f"In {ties:,} of those broken, the model was under {NEAR_TIE:.0%} sure at first.")
+
     reasons = Counter(result.reason for result in results if result.outcome == "inconclusive")
     for reason, count in reasons.most_common():
         print(f"{count:,} inconclusive, which shows nothing either way: {reason}")

@@ -2,12 +2,9 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pydantic
-
-if TYPE_CHECKING:
-    from clarelib.results import Result
 
 
 class ClareError(Exception):
@@ -24,7 +21,7 @@ class ClareError(Exception):
         unknown setting 'max_edit'; did you mean max_edits?
     """
 
-    results: Sequence["Result"] = ()
+    results: Sequence[Any] = ()
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows. The calls that led here would only bury the message."""

@@ -1,13 +1,12 @@
 """What an attack returns: a result for each row, shown as a coloured diff."""
 
 import html
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from clarelib.requests import Probabilities, VictimInput, predicted
 from clarelib.text import Edit, Text, apply, in_order, words_modified
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Label = Any  # a class as its victim names it: a string, a number or a truth value
 ROWS_SHOWN = 20  # in a notebook
+NEAR_TIE = 0.6  # a victim that gives the gold label less than this was hardly right
 
 
 class Stop(StrEnum):
@@ -68,19 +68,15 @@ ONE_CLASS = Meaning("failed", "inconclusive", "the victim gave one class for eve
 UNREADABLE = Meaning("failed", "inconclusive", "some of the victim's answers named no class")
 OUTCOMES = ("broken", "held", "inconclusive", "already wrong", "refused")
 
-# Format 1 stored only these words for a failed row. They must stay as they were then.
-_STOPS_OF_FORMAT_1 = {
-    "no edits that keep the true label changed the prediction": Stop.JUDGED,
-    "the cap on edits was reached": Stop.CAP,
-    "the query budget ran out": Stop.BUDGET,
-    "no word has a candidate that passes the constraints": Stop.NO_CANDIDATES,
-}
 RECORD_FIELDS = (
     "index", "status", "reason", "text", "text_pair", "attacked", "adversarial", "label",
     "predicted", "queries", "edits", "labelled", "stop",
 )  # fmt: skip
 # A record has these only where they differ from their usual value.
-_SELDOM = {"unreadable": 0, "language": "en", "given_label": None, "source_row": None}
+_SELDOM = {
+    "confidence_before": None, "confidence_after": None, "unreadable": 0, "language": "en",
+    "given_label": None, "source_row": None,
+}  # fmt: skip
 
 _HTML = {
     "same": "{}",
@@ -94,14 +90,6 @@ _COLOURED = {"same": "{}", "old": "\033[9;31m{}\033[0m ", "new": "\033[1;32m{}\0
 _PLAIN = {"same": "{}", "old": "[-{}-]", "new": "{{+{}+}}"}
 # A text must not be able to steer the terminal that shows it.
 _CONTROLS = dict.fromkeys((*range(32), *range(127, 160)), " ")
-
-
-def stop_of_record(record: Json) -> Stop:
-    if "stop" in record:
-        return Stop(record["stop"])
-    if record["status"] == "failed":
-        return _STOPS_OF_FORMAT_1.get(record["reason"], Stop.HELD)
-    return Stop(record["status"])
 
 
 def _edits(stored: list[Json]) -> list[Edit]:
@@ -129,6 +117,9 @@ class Result:
         given_label: The gold class as the data names it, if the victim names it otherwise.
         source_row: The row's number in its source, if it was drawn at random.
         tried: In a retest, the old edits of a row that they do not break now.
+        confidence_before: The victim's probability of the gold label for the original. It is None
+            for a victim that gives only labels.
+        confidence_after: The same for the edited text of a success.
         one_class: Whether it held only against a victim that gave one class for every text.
         run: The identity of its run: the method, the models and the settings.
 
@@ -156,6 +147,9 @@ class Result:
     given_label: Label = None
     source_row: int | None = None
     tried: list[Edit] = field(default_factory=list)
+    # Their last digits depend on the batch, so they are not compared.
+    confidence_before: float | None = field(default=None, compare=False)
+    confidence_after: float | None = field(default=None, compare=False)
     # These are facts of the whole run, and so in no row's record.
     one_class: bool = False
     run: Json = field(default_factory=dict, compare=False, repr=False)
@@ -214,6 +208,15 @@ class Result:
         return self.label if self.given_label is None else self.given_label
 
     @property
+    def is_slip(self) -> bool:
+        """Whether it was broken by mistyping alone, with no other word."""
+        return {edit.kind for edit in self.edits} == {"slip"}
+
+    @property
+    def was_near_tie(self) -> bool:
+        return self.confidence_before is not None and self.confidence_before < NEAR_TIE
+
+    @property
     def modified(self) -> float:
         """The share of the attacked text's words that the edits modify."""
         return words_modified(self.original, self.edits) / max(1, len(Text(self.original)))
@@ -230,7 +233,7 @@ class Result:
 
     @classmethod
     def from_record(cls, record: Json) -> "Result":
-        stop = stop_of_record(record)
+        stop = Stop(record["stop"])
         return cls(
             index=record["index"],
             stop=stop,
@@ -242,7 +245,7 @@ class Result:
             queries=record["queries"],
             edits=_edits(record["edits"]),
             tried=_edits(record.get("tried", [])),
-            labelled=record.get("labelled", True),
+            labelled=record.get("labelled", True),  # an export's rows all have labels
             refusal=record["reason"] if stop is Stop.REFUSED else "",
             **{name: record[name] for name in _SELDOM if name in record},
         )
@@ -299,27 +302,19 @@ class Result:
 
 
 class Results(list[Result]):
-    """The results of many rows, in the order of the rows. It is a list of `Result`.
-
-    Example:
-        >>> rows = ["We saw a good film.", "A dull film."]
-        >>> results = clarelib.attack(rows, victim, method="clare")
-        >>> results.summary()["rows"]
-        2
-        >>> results.to_frame().label.tolist()
-        ['positive', 'negative']
-    """
+    """The results of many rows, in their order. The front door adds what needs models."""
 
     @property
-    def successes(self) -> "Results":
-        return Results(result for result in self if result.stop is Stop.SUCCESS)
+    def successes(self) -> Self:
+        return type(self)(result for result in self if result.stop is Stop.SUCCESS)
 
     def to_frame(self) -> "pd.DataFrame":
         """A line for each row, with the fields of its record."""
         import pandas as pd
 
-        lines = [[getattr(result, name) for name in RECORD_FIELDS] for result in self]
-        return pd.DataFrame(lines, columns=list(RECORD_FIELDS))
+        columns = [*RECORD_FIELDS, "confidence_before", "confidence_after"]
+        lines = [[getattr(result, name) for name in columns] for result in self]
+        return pd.DataFrame(lines, columns=columns)
 
     def summary(self) -> Json:
         """Counts by status, then percentages and means. A figure of no rows is None."""
@@ -331,6 +326,8 @@ class Results(list[Result]):
         return {
             "rows": len(self),
             **{status: statuses[status] for status in ("success", "failed", "skipped", "refused")},
+            "slips": sum(result.is_slip for result in self),
+            "near_ties": sum(result.was_near_tie for result in self.successes),
             "inconclusive": sum(result.outcome == "inconclusive" for result in attacked),
             "clean_accuracy": _percent([result.status != "skipped" for result in labelled]),
             "accuracy_under_attack": _percent(held),
@@ -338,79 +335,6 @@ class Results(list[Result]):
             "mod": _percent([result.modified for result in self.successes]),
             "queries": fmean(result.queries for result in attacked) if attacked else None,
         }
-
-    def quality(self, **models: str) -> "pd.DataFrame":
-        """The paper's five metrics, with 95% intervals.
-
-        Args:
-            **models: `language_model` for PPL, `encoder` for Sim, and the `device` to run them on.
-        """
-        from clarelib.quality.metrics import quality
-
-        return quality(self, **models)
-
-    def training_rows(self, valid_only: bool = True) -> "pd.DataFrame":
-        """Each success's edited text, with the label that it should have got.
-
-        If the run had no gold labels, the column is `victim_label`, and not `label`: it is only
-        what the victim said of the original.
-
-        Args:
-            valid_only: Leave out each success whose label a judge doubts, and say how many. The
-                judge is an entailment model, which is loaded unless the search had judges.
-
-        Example:
-            >>> results = clarelib.attack(["We saw a good film."], victim, labels=["positive"])
-            >>> results.training_rows().label.tolist()
-            ['positive']
-        """
-        import pandas as pd
-
-        successes = self.successes
-        if valid_only and successes:
-            from clarelib.quality.doubts import doubted
-
-            left_out = doubted(successes)
-            if left_out:
-                warnings.warn(
-                    f"{len(left_out):,} of {len(successes):,} successes are left out, since a "
-                    "judge doubts that they keep their label; valid_only=False keeps them",
-                    stacklevel=2,
-                )
-            successes = Results(one for one in successes if one.index not in left_out)
-
-        label_column = "label" if all(result.labelled for result in self) else "victim_label"
-        rows = []
-        for result in successes:
-            row = {"text": result.text, "text_pair": result.text_pair or ""}
-            row[result.attacked] = result.adversarial or ""
-            rows.append(row | {label_column: result.training_label})
-        return pd.DataFrame(rows, columns=["text", "text_pair", label_column])
-
-    def weaknesses(self, victim: object, rows: object, **options: Any) -> "pd.DataFrame":
-        """Tries the edits that broke these rows on other rows, to find those that break many.
-
-        Args:
-            victim: The classifier that was attacked.
-            rows: Held-out rows, in any form that `attack` takes. A few hundred are needed.
-            **options: Those of `Attacker`, and those of `attack` that say how rows are read.
-
-        Returns:
-            A line for each `edit` that fits ten rows or more of its `label`, the worst first. It
-            has the `share` of those `rows` that are `broken`, in percent, with a 95% interval from
-            `low` to `high`. `control` is the share that a harmless word breaks. `is_weakness` says
-            whether the edit breaks more than that, beyond chance. A row counts as
-            broken only if a judge finds that it still says the same; `flipped` counts the others
-            too, and `flips_many` is the same test on that count.
-
-        Example:
-            >>> results = clarelib.attack(["It is a good film."], victim)
-            >>> list(results.weaknesses(victim, ["It is a fine film."]).columns)[:5]
-            ['edit', 'label', 'rows', 'broken', 'share']
-        """
-        from clarelib.api import weaknesses
-
-        return weaknesses(self, victim, rows, **options)
 
     def _repr_pretty_(self, printer: "RepresentationPrinter", cycle: bool) -> None:
         shown = [result.diff() for result in self[:ROWS_SHOWN]]

@@ -1,23 +1,46 @@
 """What an attack may do. Each ablation is a setting, and each data set of the paper a preset."""
 
+import inspect
 import math
-import warnings
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping
+from types import FunctionType
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+)
 
-from clarelib.errors import ClareError, check_names, explained
-from clarelib.language import Language, find_language
-from clarelib.text import KINDS, Kind
+from clarelib.errors import check_names, explained
+from clarelib.language import find_language
+from clarelib.text import KINDS
 
 BASELINES = ("textfooler", "textfooler-lm", "bert-attack")
-OUR_METHODS = ("clare-natural", "clare-frugal", "clare-labels")
 
 
-def _in_papers_order(kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
-    return tuple(kind for kind in KINDS if kind in kinds)
+def _in_papers_order(actions: tuple[Any, ...]) -> tuple[Any, ...]:
+    """And the others after them, so that the same actions always make the same run."""
+    others = dict.fromkeys(action for action in actions if action not in KINDS)
+    return (*(kind for kind in KINDS if kind in actions), *others)
+
+
+def _named(part: str | FunctionType) -> str:
+    """A function is known by its code too, so that a run is not resumed after it has changed."""
+    if isinstance(part, str):
+        return part
+    around = inspect.getclosurevars(part)
+    values = [*part.__code__.co_consts, *(part.__defaults__ or ())]
+    values += [*around.nonlocals.values(), *around.globals.values()]
+    constants = [value for value in values if isinstance(value, str | int | float)]
+    code = repr([part.__code__.co_code, part.__code__.co_names, constants])
+    return f"{part.__name__}#{zlib.crc32(code.encode()):08x}"
 
 
 def _tidied(phrases: tuple[str, ...]) -> tuple[str, ...]:
@@ -25,14 +48,17 @@ def _tidied(phrases: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted({" ".join(phrase.lower().split()) for phrase in phrases}))
 
 
-_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_ONE_OR_MORE = BeforeValidator(
+    lambda given: [given] if isinstance(given, str | FunctionType) else given
+)
 _AS_STRING = BeforeValidator(lambda given: None if given is None else str(given))
 Share = Annotated[float, Field(ge=0, le=1)]
 Similarity = Annotated[float, Field(ge=-1, le=1)]
 Phrase = Annotated[str, Field(pattern=r"\S")]
 Word = Annotated[str, Field(pattern=r"^\s*\S+\s*$")]
+Function = Annotated[InstanceOf[FunctionType], PlainSerializer(_named, when_used="json")]
 Actions = Annotated[
-    tuple[Kind, ...], Field(min_length=1), _ONE_OR_MORE, AfterValidator(_in_papers_order)
+    tuple[str | Function, ...], Field(min_length=1), _ONE_OR_MORE, AfterValidator(_in_papers_order)
 ]
 
 
@@ -41,8 +67,10 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
 
     # --- The paper's method ---
 
-    # Which of Replace, Insert and Merge may be used.
+    # Which of Replace, Insert and Merge may be used. Or "slip", or a function of your own.
     actions: Actions = KINDS
+    # Functions of your own, which must all allow an edited text.
+    constraints: Annotated[tuple[Function, ...], _ONE_OR_MORE] = ()
     # How many of the infiller's words are looked at, for each mask.
     top_k: PositiveInt = 50
     # The paper's k: the infiller's probability for a candidate must be above this.
@@ -90,7 +118,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     protect: Annotated[tuple[Phrase, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
     # Words that are never written.
     banned: Annotated[tuple[Word, ...], _ONE_OR_MORE, AfterValidator(_tidied)] = ()
-    # Whether a swear word or a slur may be written. With careful_words, none ever is.
+    # Whether a swear word or a slur may be written. With careful_words, none is.
     add_obscenities: bool = True
     # Names and numbers stay, and a new word must suit the grammar of its place.
     careful_words: bool = False
@@ -113,26 +141,15 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     # The code of the rows' language.
     language: Annotated[str, AfterValidator(lambda code: find_language(code).code)] = "en"
 
-    @property
-    def judges(self) -> list[str]:
-        """The roles of the models, besides the similarity filter, that may turn an edit away."""
-        is_asked = {
-            "judge": self.keep_label or self.least_entailment is not None,
-            "language_model": self.max_loss_rise is not None,
-            "task_judge": self.max_task_doubt is not None,
-        }
-        return [role for role in is_asked if is_asked[role]]
-
-    @property
-    def has_filter(self) -> bool:
-        return any(self.least_cosine(kind) is not None for kind in self.actions)
-
-    def k(self, kind: Kind) -> float:
+    def k(self, kind: str) -> float:
         return {"replace": self.k_replace, "insert": self.k_insert, "merge": self.k_merge}[kind]
 
-    def least_cosine(self, kind: Kind) -> float | None:
-        """The similarity threshold for this action as a cosine, or None if it has no filter."""
-        threshold: float | None = getattr(self, f"sim_{kind}")
+    def least_cosine(self, kind: str) -> float | None:
+        """The similarity threshold for this action as a cosine, or None if it has no filter.
+
+        An action that is not the paper's has that of Replace.
+        """
+        threshold: float | None = getattr(self, f"sim_{kind}", self.sim_replace)
         if threshold is None or self.sim_scale == "cosine":
             return threshold
         return math.cos(1 - threshold)
@@ -162,67 +179,26 @@ PRESETS: dict[str, dict[str, Any]] = {
     "qqp": {**_PAIR, "least_drop": 1e-4},
     "mrpc": {**_PAIR, "least_drop": 1e-2},
 }
-# Ours, for successes that a person would believe. It may go on top of a data set's preset.
-NATURAL: dict[str, Any] = {
-    # A new word is likely in its place, is good grammar there, and says what the old one said.
-    "actions": ("replace", "insert"),
-    "top_k": 100,
-    "k_replace": 5e-4,
-    "k_insert": 5e-3,
-    "careful_words": True,
-    "rephrase_top_k": 16,
-    "protect_negations": True,
-    "add_negations": False,
-    # Judges check that it does, in place of the similarity filter.
-    "max_loss_rise": 0.4,
-    "least_entailment": 0.8,
-    **thresholds(None),
-    # The fewer the edits, the fewer the chances for a bad one.
-    "max_edits": 3,
-    "undo": True,
-}
-# A text keeps its topic under edits that add to its meaning, so entailment asks too much there.
-# They must only not contradict the text, and the task judge must still give it its class.
-TOPICS = {"least_entailment": None, "keep_label": True, "max_task_doubt": 0.1, "k_insert": 1e-3}
-# The part of NATURAL that speaks of the label. The rest is about fluency.
-LABEL_RULE = {"least_entailment": NATURAL["least_entailment"]}
-
-Preset = str | Sequence[str] | None
 
 
-def preset_names(preset: Preset) -> list[str]:
-    if isinstance(preset, str):
-        return [name.strip() for name in preset.split(",")]
-    return list(preset or ())
+def make_settings(
+    preset: str = "paper",
+    method: object = "clare",
+    on_top: Mapping[str, Any] | None = None,
+    /,
+    **changes: Any,
+) -> Settings:
+    """A preset's values as they apply to the method, then those `on_top`, then the user's.
 
-
-def default_method(preset: Preset) -> str:
-    """To name a preset of the paper, and not ours, is to ask for the paper's method."""
-    names = preset_names(preset)
-    return "clare" if names and "natural" not in names else "clare-natural"
-
-
-def make_settings(preset: Preset = None, method: object = "clare", **changes: Any) -> Settings:
-    """The presets' values as they apply to the method, with the user's changes on top.
-
-    With no preset, our own methods look for believable failures. A published method, or a user's
-    own, runs as in the paper. The change `sim` sets all three similarity thresholds.
+    The change `sim` sets all three similarity thresholds.
     """
-    names = preset_names(preset) or ["natural" if method in OUR_METHODS else "paper"]
-    check_names(names, ["natural", *PRESETS], "preset")
+    check_names([preset], PRESETS, "preset")
     check_names(changes, SETTING_NAMES, "setting")
-    from_paper = [name for name in names if name in PRESETS]
-    if len(from_paper) > 1:
-        raise ClareError(f"the presets {' and '.join(from_paper)} cannot be joined; choose one")
-
-    values = dict(PRESETS[from_paper[0]]) if from_paper else {}
-    if "natural" in names:
-        values |= NATURAL
+    values = {**PRESETS[preset], **(on_top or {})}
     if method in BASELINES:
         # The ban on replacing adjectives and adverbs is CLARE's alone.
         values["protect_modifiers"] = False
-    language = find_language(changes.get("language", "en"))
-    values |= _without_unsupported(Settings(**values), language)
+
     if changes.get("sim_scale") == "cosine":
         # Thresholds that are not given keep their meaning: as a cosine, 0.6 would filter nothing.
         unchanged = Settings(**values)
@@ -236,29 +212,4 @@ def make_settings(preset: Preset = None, method: object = "clare", **changes: An
     except pydantic.ValidationError as error:
         raise explained(error) from None
     # It remembers what the user gave, which nothing that depends on the victim may change.
-    settings = Settings.model_construct(set(changes), **dict(checked))
-    if method in BASELINES and "synonyms" not in language.models:
-        raise ClareError(f"{method} rests on English words, and cannot attack {language.name}")
-    if "merge" in settings.actions and not language.has_tagger:
-        raise ClareError(f"Merge needs a tagger, and there is none for {language.name}")
-    return settings
-
-
-def _without_unsupported(settings: Settings, language: Language) -> dict[str, Any]:
-    """The changes that leave out of a preset what the language cannot support. Each is named."""
-    changes: dict[str, Any] = {}
-    left_out = []
-    if not language.has_tagger:
-        need_tags = ("insert", "merge") if settings.careful_words else ("merge",)
-        changes["actions"] = [kind for kind in settings.actions if kind not in need_tags]
-        left_out += [kind.title() for kind in settings.actions if kind in need_tags]
-        if settings.protect_modifiers:
-            changes["protect_modifiers"] = False
-            left_out.append("protect_modifiers")
-    if settings.max_loss_rise is not None and "language_model" not in language.models:
-        # Nothing else guards the grammar then, so the edits must be few and very close.
-        changes |= {"max_loss_rise": None, "max_edits": 1, "least_entailment": 0.95}
-        left_out.append("the judge of fluency (max_loss_rise)")
-    if left_out:
-        warnings.warn(f"left out for {language.name}: {', '.join(left_out)}", stacklevel=2)
-    return changes
+    return Settings.model_construct(set(changes), **dict(checked))

@@ -9,16 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import regex
 
-from clarelib.language import ENGLISH, Language
-from clarelib.language.base import Parsed
+from clarelib.language import ENGLISH, Language, Parsed
 from clarelib.requests import Change
 
-Kind = Literal["replace", "insert", "merge"]
-KINDS: tuple[Kind, ...] = ("replace", "insert", "merge")
+KINDS = ("replace", "insert", "merge")  # the paper's actions
 Span = tuple[int, int]  # the characters start:end
 
 _ADDRESS = r"""
@@ -74,7 +72,7 @@ class Edit(NamedTuple):
     """One change to a text.
 
     Attributes:
-        kind: "replace", "insert" or "merge".
+        kind: The action: "replace", "insert", "merge", "slip", or the name of your own.
         start: The first character of the original that goes.
         end: The character after the last that goes. An insert has `end == start`.
         new: What is written there, any space included.
@@ -85,7 +83,7 @@ class Edit(NamedTuple):
         'A very fine film.'
     """
 
-    kind: Kind
+    kind: str
     start: int
     end: int
     new: str
@@ -181,6 +179,7 @@ class Text:
     def __init__(self, string: str, language: Language = ENGLISH) -> None:
         self.string = string
         self.language = language
+        self.is_in_capitals = string.isupper()
         self._markup = {match.span() for match in _MARKUP.finditer(string)}
         self.spans: list[Span] = []
         start = 0
@@ -202,7 +201,7 @@ class Text:
             for word, span in zip(self.words, self.spans, strict=True)
         ]
         # It takes a word in capitals for a name, which is wrong where all are.
-        if self.string.isupper():
+        if self.is_in_capitals:
             words = [word.lower() for word in words]
         return self.language.parse(words)
 

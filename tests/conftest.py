@@ -91,7 +91,7 @@ def stub_judge(monkeypatch):
 
     from clarelib.models.helpers import Helpers
 
-    def with_stub(runner, language, barred):
-        return Helpers(runner, language, barred, judge=stubs.Models())
+    def with_stub(runner, language, barred, **chosen):
+        return Helpers(runner, language, barred, **{"judge": stubs.Models()} | chosen)
 
-    monkeypatch.setattr("clarelib.quality.doubts.Helpers", with_stub)
+    monkeypatch.setattr("clarelib.models.helpers.Helpers", with_stub)

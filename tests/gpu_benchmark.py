@@ -1,6 +1,7 @@
 """The GPU benchmark: each method on seeded random weights in the real models' shapes.
 
-No row ever flips and no filter turns a word away, which is the dearest case.
+No row ever flips and no filter turns a word away, which is the dearest case. So the default search
+never asks its judges.
 """
 
 import time
@@ -8,11 +9,11 @@ import time
 import torch
 from random_models import random_models, random_texts
 
+from clarelib.audit.presets import make_settings
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.files.rows import Row
 from clarelib.models.runner import TOKEN_BUDGETS, Runner
-from clarelib.settings import make_settings
 
 WORDS = 45
 OPEN = {"sim_scale": "cosine", "sim": -1.0, "k_replace": 0.0, "k_merge": 0.0, "top_k": 18}
@@ -37,12 +38,13 @@ def time_methods(device, tiny, rows):
         "clare": ("clare", {}),
         "clare, drafted": ("clare", {"draft": True, "max_edits": 5}),
         **{name: (name, {}) for name in ("textfooler", "textfooler-lm", "bert-attack")},
+        "the default": ("clare-natural", {"preset": "natural", "sim": None, "draft": True}),
     }
     # Each attack has rows of its own, so that none finds another's answers.
     texts = iter(random_texts(len(attacks) * (rows + 1), WORDS))
     timings = {}
     for title, (method, changes) in attacks.items():
-        settings = make_settings("paper", method, **OPEN | changes)
+        settings = make_settings(method=method, **{"preset": "paper"} | OPEN | changes)
         for count in (1, rows):  # the first warms it up
             work = [Row(number, next(texts)) for number in range(count)]
             began = time.perf_counter()

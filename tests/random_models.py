@@ -4,12 +4,12 @@ import copy
 import random
 import string
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from clare_study import datasets
 from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.runner import Runner
@@ -30,14 +30,17 @@ TINY = {
 }
 
 
-def _sentences() -> list[str]:
-    return list(datasets.load("demo_topics", "train").text)
+def demo_texts() -> list[str]:
+    lines = (
+        (Path(__file__).parents[1] / "data/demo/demo_topics.tsv").read_text("utf-8").splitlines()
+    )
+    return [line.split("\t")[2] for line in lines if line.startswith("train")]
 
 
 def random_texts(count: int, words: int) -> list[str]:
     """Of the demo's sentences, strung together and cut to so many words."""
     rng = random.Random(0)
-    sentences = _sentences()
+    sentences = demo_texts()
     strung = (" ".join(rng.choices(sentences, k=words)) for _ in range(count))
     return [" ".join(text.split()[:words]) for text in strung]
 
@@ -50,7 +53,7 @@ def _tokenizer(size: int) -> Any:
     letters = [*string.ascii_lowercase, *string.digits]
     pieces = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters]
     pieces += [f"##{letter}" for letter in letters]
-    words = [*split_words(" ".join(_sentences())), *sorted(lexicon)]
+    words = [*split_words(" ".join(demo_texts())), *sorted(lexicon)]
     pieces += [word.lower() for word in words if word.isalpha()]
     vocabulary = list(dict.fromkeys(pieces))[:size]
     return transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(vocabulary)})

@@ -5,8 +5,7 @@ They share only the word splitter, the tagger and the word lists with the engine
 
 import math
 
-from clarelib.language import ENGLISH
-from clarelib.language.base import cased_like, normal
+from clarelib.language import ENGLISH, cased_like, normal
 from clarelib.text import Text
 
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import torch
 
+from clarelib.audit.presets import make_settings
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import victim_services
 from clarelib.files.rows import Row
 from clarelib.language import ENGLISH
-from clarelib.models.helpers import ROLES
+from clarelib.models.roles import ROLES
 from clarelib.models.victims.answers import Naming
 from clarelib.models.victims.loading import load_classifier
 from clarelib.models.victims.victim import check
-from clarelib.search import METHODS
-from clarelib.settings import make_settings
+from clarelib.search import METHODS, Editor, parts_for
 from clarelib.text import split_words
 
 ALL_METHODS = list(METHODS)
@@ -164,6 +164,10 @@ def attack(text, classifier=victim, method="clare", pair=None, models=None, **se
     chosen = make_settings(settings.pop("preset", None) or "paper", method, **settings)
     [result] = engine(classifier, models).attack([Row(0, text, pair)], method, chosen)
     return result
+
+
+def editor(text, settings, method="clare"):
+    return Editor(text, None, settings, parts_for(settings, method))
 
 
 def helpers():

@@ -44,6 +44,14 @@ def test_a_texts_variants_depend_only_on_it_and_the_seed():
     assert together != clarelib.augment(stubs.TEXTS, seed=1, **options())
 
 
+def test_slips_make_up_the_number_that_was_asked_for():
+    no_word_passes = options() | {"max_loss_rise": -10}
+    for text in ["A wonderful day.", *stubs.TEXTS]:
+        [variants] = clarelib.augment([text], n=6, **no_word_passes)
+        assert len(set(variants) - {text}) == 6
+    assert clarelib.augment(["A wonderful day."], actions="replace", **no_word_passes) == [[]]
+
+
 def test_a_pairs_variants_are_pairs_and_a_row_that_cannot_be_edited_has_none():
     rows = [("A short one.", stubs.TEXTS[0]), "", "word " * 600]
     of_pair, *others = clarelib.augment(rows, **options())
@@ -70,14 +78,14 @@ def test_the_command_keeps_every_other_column_and_notes_the_source_row(command):
 
 
 def test_the_command_resumes_wherever_it_was_cut_and_goes_on_to_more_rows(command):
-    out, manifest = Path("more.jsonl"), Path("more.manifest.json")
+    out, edits = Path("more.jsonl"), Path("more.edits.jsonl")
     assert main([*command, "--limit", "1"]) == 0
-    first, after_first = out.read_bytes(), manifest.read_bytes()
+    first = out.read_bytes()
     assert main(command) == 0
-    whole = out.read_bytes()
-    assert len(whole) > len(first) > 0
-    for length in [*range(len(first), len(whole), 97), len(whole)]:
-        out.write_bytes(whole[:length]), manifest.write_bytes(after_first)
+    whole, recorded = out.read_bytes(), edits.read_bytes()
+    assert whole.startswith(first) and len(whole) > len(first) > 0
+    for length in range(0, len(recorded), 701):
+        out.unlink(), edits.write_bytes(recorded[:length])
         assert main(command) == 0 and out.read_bytes() == whole
 
 
@@ -87,7 +95,7 @@ def test_an_output_that_its_owner_has_changed_is_left_as_it_is(command, change, 
     *lines, last = Path("more.jsonl").read_text().splitlines(keepends=True)
     end = {"corrected": last.replace(" ", "  ", 1), "deleted": "", "added": last * 2}[change]
     Path("more.jsonl").write_text("".join(lines) + end)
-    assert main(command) == 1 and "has been changed" in capsys.readouterr().err
+    assert main(command) == 1 and "not as clare wrote it" in capsys.readouterr().err
     assert Path("more.jsonl").read_text() == "".join(lines) + end
 
 
@@ -106,9 +114,9 @@ def test_the_command_overwrites_nothing(command, capsys):
     Path("more.jsonl").write_text('{"mine": 1}\n')
     assert main(command) == 1 and Path("more.jsonl").read_text() == '{"mine": 1}\n'
     Path("more.jsonl").unlink()
-    Path("more.manifest.json").write_text('{"mine": 2}')
-    assert main(command) == 1 and Path("more.manifest.json").read_text() == '{"mine": 2}'
-    Path("more.manifest.json").unlink()
+    Path("more.edits.manifest.json").write_text('{"mine": 2}')
+    assert main(command) == 1 and Path("more.edits.manifest.json").read_text() == '{"mine": 2}'
+    Path("more.edits.manifest.json").unlink()
     assert main(command) == 0
     assert main([*command, "--seed", "1"]) == 1
     assert "seed was 0, is now 1" in capsys.readouterr().err

@@ -9,7 +9,8 @@ from stubs import TEN_WORDS, TEXTS, Models, attack, needs
 
 import clarelib
 from clarelib import Edit
-from clarelib.settings import BASELINES, PRESETS, make_settings
+from clarelib.audit.presets import make_settings
+from clarelib.settings import BASELINES, PRESETS
 from clarelib.text import split_words
 
 NOUNS_AND_VERBS = [

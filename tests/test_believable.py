@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 
 import clarelib
 from clarelib import ClareError, Edit, Stop
+from clarelib.audit.report.findings import conclusion
+from clarelib.audit.report.marks import mark_key
 from clarelib.cli import main
 from clarelib.files.manifests import read_manifest
-from clarelib.report.findings import conclusion
-from clarelib.report.marks import mark_key
 
 pytestmark = [
     pytest.mark.usefixtures("in_tmp_path", "stub_judge"),
@@ -61,7 +61,8 @@ def fooled_by(*words):
     ],
 )
 def test_only_the_paper_counts_an_edit_that_says_something_else(options, is_believable):
-    result = clarelib.attack(ROWS[0], fooled_by("awful"), sim=None, **helpers("awful"), **options)
+    options = options | {"sim": None, "actions": ["replace", "insert"]}
+    result = clarelib.attack(ROWS[0], fooled_by("awful"), **helpers("awful"), **options)
     assert result.stop is (Stop.UNSETTLED if is_believable else Stop.SUCCESS)  # all edits flip it
 
 
@@ -99,10 +100,10 @@ def test_the_task_judge_decides_only_if_the_user_says_that_they_are_topics(topic
     assert bool(result.edits) == is_broken
 
 
-def test_a_run_from_before_the_default_changed_is_refused_with_the_step_that_resumes_it():
+def test_the_default_does_not_resume_a_run_of_the_paper():
     options = helpers("awful") | {"out": "run.jsonl"}
     clarelib.attack(ROWS[:1], stubs.victim, method="clare", **options)
-    with pytest.raises(ClareError, match="add --preset paper"):
+    with pytest.raises(ClareError, match="method was 'clare'"):
         clarelib.attack(ROWS, stubs.victim, **options)
     assert len(clarelib.attack(ROWS, stubs.victim, preset="paper", **options)) == 2
     assert read_manifest(Path("run.jsonl"))["identity"]["method"] == "clare"
@@ -225,14 +226,29 @@ def test_one_rule_says_which_successes_count_and_an_export_has_the_labels_as_giv
         assert line["label"] == 1 and rows[line["source_row"]] == result.text
 
 
-def test_a_victim_that_breaks_at_random_has_no_weakness():
+def test_a_word_that_breaks_no_attacked_row_is_found_by_how_far_it_moves_them():
     def victim(texts):
-        return [[0.6, 0.4] if stubs.noise(text) > 0.6 else [0.4, 0.6] for text in texts]
+        # The attacked rows have a year from 1000, and are too sure to flip.
+        lean = [3 * ("year 10" in text) + 2 - 3 * ("supposedly" in text) for text in texts]
+        return [[0.0, float(one)] for one in lean]
+
+    options = helpers("supposedly", "really", "quite")
+    results = clarelib.attack([row["text"] for row in reviews(30, 1000)], victim, **options)
+    table = results.weaknesses(victim, [row["text"] for row in reviews(40, 2000)], **options)
+    assert not results.successes
+    assert list(table[table.is_weakness].edit) == ["inserting “supposedly”"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_victim_that_breaks_at_random_has_no_weakness(seed):
+    def victim(texts):
+        return [[0.6, 0.4] if stubs.noise(text, seed) > 0.6 else [0.4, 0.6] for text in texts]
 
     options = helpers("supposedly", "really", "quite")
     results = clarelib.attack([row["text"] for row in reviews(20, 1000)], victim, **options)
     table = results.weaknesses(victim, [row["text"] for row in reviews(80, 2000)], **options)
     assert table.broken.sum() > 10 and not table.is_weakness.any()
+    assert "rows would" in conclusion(table.to_dict("records"))[-1]  # it says what would help
 
 
 def test_the_report_shows_the_weaknesses_until_the_run_changes(monkeypatch):

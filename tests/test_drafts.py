@@ -16,6 +16,8 @@ import clarelib
 from clare_study import tables
 from clare_study.runs import Run
 from clarelib import ClareError
+from clarelib.audit.presets import make_settings
+from clarelib.audit.report.page import write_report
 from clarelib.engine.engine import Engine
 from clarelib.files.manifests import read_manifest
 from clarelib.files.rows import Row
@@ -24,9 +26,7 @@ from clarelib.models.packed import layer_parts
 from clarelib.models.runner import Tokens
 from clarelib.models.victims.drafts import Splice
 from clarelib.quality.metrics import without_text
-from clarelib.report.page import write_report
 from clarelib.search import clare, drafts
-from clarelib.settings import make_settings
 
 FP32 = shared_runner("cpu", "fp32")
 both_methods = pytest.mark.parametrize("method", ["clare", "clare-released"])

@@ -9,8 +9,8 @@ import stubs
 from mock_server import serving
 
 import clarelib
-from clarelib.report import gates
-from clarelib.report.compare import Comparison
+from clarelib.audit.report import gates
+from clarelib.audit.report.compare import Comparison
 from clarelib.search import METHODS
 
 pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.filterwarnings("ignore:clean")]

@@ -14,10 +14,10 @@ from transformers.models.auto.modeling_auto import (
 
 import clarelib
 from clarelib import ClareError
+from clarelib.audit.presets import make_settings
 from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.requests import predicted
-from clarelib.settings import make_settings
 
 pytestmark = pytest.mark.slow
 

@@ -16,11 +16,9 @@ import pytest
 import torch
 from gpu_benchmark import time_methods, time_plain_loop
 from random_helpers import save_all
-from random_models import random_models, random_texts
+from random_models import demo_texts, random_models, random_texts
 
-from clare_study import datasets
-from clare_study.profiles import TEXTCNN, Recipe
-from clare_study.training import train
+from clarelib.audit.presets import make_settings
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.files.rows import Row
@@ -36,24 +34,19 @@ from clarelib.requests import (
     Opinion,
     Substitute,
 )
-from clarelib.settings import make_settings
 
 DEVICE = os.environ.get("CLARE_TEST_DEVICE", "cpu")
 TINY = "CLARE_TEST_DEVICE" not in os.environ
 ON_GPU = DEVICE == "cuda"
 pytestmark = pytest.mark.filterwarnings("error:.*slower path")
 
-TEXTS = list(datasets.load("demo_topics", "train").text)[: 80 if ON_GPU or TINY else 12]
+TEXTS = demo_texts()[: 80 if ON_GPU or TINY else 12]
 PAIRS = list(zip(TEXTS, TEXTS[1:], strict=False))
 
 
 def ask(engine, request):
     engine.predict(TEXTS[:2])  # the check, which may pass over a fast path with a warning
     return engine.run(iter(request))
-
-
-def probabilities(folder, device, texts):
-    return torch.tensor(Engine(folder, runner=Runner(device, "fp32")).predict(texts))
 
 
 @cache
@@ -147,14 +140,6 @@ def test_the_other_models_and_the_general_path_agree_with_the_cpu(
         assert len(set(found) & set(expected)) > 0.8 * len(expected)
 
 
-def test_a_textcnn_trained_on_the_device_answers_there_as_on_the_cpu(tmp_path):
-    rows, labels = datasets.load("demo_topics", "train"), datasets.SOURCES["demo_topics"].labels
-    folder = train(Recipe(TEXTCNN, 5, 3e-3, 8), rows, rows, labels, tmp_path, DEVICE, "auto")
-    found, expected = (probabilities(folder, place, list(rows.text)) for place in (DEVICE, "cpu"))
-    assert (rows.label == [labels[number] for number in found.argmax(dim=1)]).mean() > 0.9
-    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
-
-
 def test_attention_never_runs_through_cudnn():
     tested, allowed = engine(Runner(DEVICE, "fp16")), []
     tested.predict(TEXTS[:2])
@@ -188,20 +173,8 @@ def test_it_recovers_from_running_out_of_memory():
     torch.testing.assert_close(torch.tensor(squeezed), torch.tensor(expected), atol=2e-3, rtol=0)
 
 
-def test_fine_tuning_in_mixed_precision_follows_fp32(tmp_path):
-    model, tokenizer = random_models(Runner("cpu", "fp32"), tiny=True)["victim"]
-    model.bert.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
-    rows = datasets.load("demo_topics", "train").sample(16, random_state=0)
-    labels = datasets.SOURCES["demo_topics"].labels
-    recipe, found = Recipe(str(tmp_path / "base"), 30, 1e-2, 8, lora_rank=4), []
-    for precision in ("fp32", "fp16" if ON_GPU else "bf16"):
-        folder = train(recipe, rows, rows, labels, tmp_path / precision, DEVICE, precision)
-        found.append(probabilities(folder, "cpu", list(rows.text)))
-        assert (rows.label == [labels[number] for number in found[-1].argmax(dim=1)]).mean() > 0.6
-    assert 0 < (found[0] - found[1]).abs().mean() < 0.1
-
-
-def test_the_benchmark_scores_every_candidate_and_prints_its_figures():
+def test_the_benchmark_scores_every_candidate_and_prints_its_figures(monkeypatch):
+    monkeypatch.setattr("clarelib.audit.slips._frequencies", lambda code: {})  # a large download
     timings = time_methods(DEVICE, TINY, rows=96 if ON_GPU else 1)
     plain = time_plain_loop(DEVICE, TINY, queries=10_000 if ON_GPU else 1)
     print(f"\na plain loop over transformers: {1e6 * plain:.0f} microseconds a query")

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import clarelib
 from clarelib import ClareError
-from clarelib.files.examples import Columns, read_examples
+from clarelib.audit.reading.examples import Columns, read_examples
 from clarelib.files.rows import match_labels
 
 TEXTS, LABELS = ['Café, "très" good; yes', "NA", "null", "007"], ["pos", "neg", "pos", "neg"]
@@ -321,7 +321,7 @@ def test_a_sample_is_seeded_grows_from_its_beginning_and_reaches_past_a_sorted_f
 def test_a_data_set_in_the_hubs_schema_is_read_by_split_with_its_label_names(in_tmp_path):
     import datasets
 
-    from clarelib.files.hub import load_from_hub
+    from clarelib.audit.reading.hub import load_from_hub
 
     rows = datasets.Dataset.from_dict({"text": ["Fine.", "Dull."], "label": [1, 0]})
     rows = rows.cast_column("label", datasets.ClassLabel(names=["neg", "pos"]))

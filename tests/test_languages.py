@@ -7,10 +7,9 @@ import stubs
 
 import clarelib
 from clarelib import ClareError
+from clarelib.audit.presets import make_settings
 from clarelib.language import LANGUAGES
-from clarelib.search import clare
-from clarelib.search.editor import Editor
-from clarelib.settings import make_settings
+from clarelib.search import clare, parts_for
 from clarelib.text import Text
 
 pytestmark = pytest.mark.filterwarnings("ignore:left out for")
@@ -31,14 +30,17 @@ def test_accents_and_elisions_stay_whole():
 @pytest.mark.parametrize("preset", ["paper", "natural", "yelp"])
 def test_a_negation_is_never_masked_and_nothing_asks_for_a_tagger(code, preset):
     sentence, negation = SENTENCES[code]
-    row = Editor(sentence, None, make_settings(preset, language=code))
+    row = stubs.editor(sentence, make_settings(preset, language=code))
     masked = [sentence[mask.start : mask.end] for mask in clare.masks(row)]
     assert any(masked) and negation not in masked
 
 
 def test_what_a_language_cannot_support_is_named_or_refused():
     with pytest.warns(UserWarning, match="for German: Insert, the judge of fluency"):
-        assert make_settings("natural", language="de").judges == ["judge"]
+        assert set(parts_for(make_settings("natural", language="de")).models) == {
+            "infiller",
+            "judge",
+        }
     with pytest.warns(UserWarning, match="for French: Merge$"):
         assert make_settings("paper", language="fr").actions == ("replace", "insert")
     with pytest.raises(ClareError, match="Merge needs a tagger"):

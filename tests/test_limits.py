@@ -13,7 +13,7 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError
-from clarelib.files.examples import read_examples
+from clarelib.audit.reading.examples import read_examples
 
 
 def capped(folder, *arguments):

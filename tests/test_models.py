@@ -16,23 +16,25 @@ from tiny import tiny
 
 import clarelib
 from clarelib import ClareError, Edit
+from clarelib.audit.options import as_plain_text
+from clarelib.audit.presets import make_settings
 from clarelib.files.manifests import read_manifest
 from clarelib.language import ENGLISH
 from clarelib.models import hardware, helpers
-from clarelib.models.helpers import JUDGE, ROLES, SCORING_JUDGE, Helpers
+from clarelib.models.helpers import Helpers
 from clarelib.models.infiller import Infiller
 from clarelib.models.language_model import LanguageModel
 from clarelib.models.linear import make_linear
 from clarelib.models.loading import load_tokenizer
-from clarelib.models.options import as_plain_text
 from clarelib.models.packed import PackedEncoder
+from clarelib.models.roles import ROLES
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.substituter import Substituter
 from clarelib.models.synonyms import load_synonyms
 from clarelib.models.victims.transformer import TransformerClassifier
+from clarelib.quality import SCORING_JUDGE
 from clarelib.results import Result, Stop
-from clarelib.settings import make_settings
 
 pytestmark = pytest.mark.slow
 
@@ -357,7 +359,7 @@ def test_the_judge_flags_an_edit_that_changes_the_truth(name):
     successes = [
         Result(0, Stop.SUCCESS, "The pasta was excellent.", edits=[edit]) for edit in edits
     ]
-    assert Helpers(FP32, judge=name)[JUDGE].valid(successes) == [False, False, True]
+    assert Helpers(FP32, judge=name)["judge"].valid(successes) == [False, False, True]
 
 
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
@@ -365,7 +367,7 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
     pair = "A man in a red coat is walking his dog.", "A man has a dog."
     edits = [Edit("replace", 11, 14, "blue"), Edit("replace", 35, 38, "cat")]
     successes = [Result(0, Stop.SUCCESS, *pair, edits=[edit]) for edit in edits]
-    assert Helpers(FP32, judge=name)[JUDGE].valid(successes) == [True, False]
+    assert Helpers(FP32, judge=name)["judge"].valid(successes) == [True, False]
 
 
 def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
@@ -384,7 +386,7 @@ def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
     assert read_manifest(out)["identity"]["judge"] == NAMES["judge"]
 
     assert (
-        Helpers(FP32, barred_judge="another victim", judge=SCORING_JUDGE)[JUDGE].name
+        Helpers(FP32, barred_judge="another victim", judge=SCORING_JUDGE)["judge"].name
         == SCORING_JUDGE
     )
 

@@ -8,10 +8,11 @@ from stubs import SCORED_METHODS, TEN_WORDS, Models, attack, needs
 
 import clarelib
 from clarelib import ClareError
-from clarelib.language import ENGLISH, english
-from clarelib.models.helpers import TASK_JUDGE, Helpers, shared_runner
+from clarelib.audit.careful import article as article_of
+from clarelib.audit.presets import make_settings
+from clarelib.audit.task_judge import TaskJudge
+from clarelib.models.helpers import Helpers, shared_runner
 from clarelib.models.runner import Runner
-from clarelib.settings import make_settings
 from clarelib.text import split_words
 
 every_method = pytest.mark.parametrize("method", SCORED_METHODS)
@@ -54,9 +55,7 @@ def test_careful_words_leave_names_numbers_and_articles_right(method):
             and not {"mal", "Paris", "12", "ten"} & set(found)
         )
         assert all(
-            english.article(b) == a
-            for a, b in zip(found, found[1:], strict=False)
-            if a in ("a", "an")
+            article_of(b) == a for a, b in zip(found, found[1:], strict=False) if a in ("a", "an")
         )
         assert found.count("warm") <= 1 and text[0].isupper()
 
@@ -73,7 +72,7 @@ def test_careful_words_leave_names_numbers_and_articles_right(method):
     ],
 )
 def test_a_or_an(word, article):
-    assert english.article(word) == article
+    assert article_of(word) == article
 
 
 @every_method
@@ -135,9 +134,9 @@ def test_the_task_judge_answers_the_tasks_own_question_as_stock_transformers_wou
         (("How do I bake bread?", "How can I bake bread?"), ("not_duplicate", "duplicate"), None),
     ]
     small = {"task_judge": "google/flan-t5-base"}
-    found = Helpers(shared_runner("cpu", "fp32"), **small)[TASK_JUDGE].opinions(questions)
+    found = Helpers(shared_runner("cpu", "fp32"), **small)["task_judge"].opinions(questions)
     assert [row.index(max(row)) for row in found] == [0, 1, 2, 1]
-    plain = TASK_JUDGE.load(
-        small["task_judge"], Runner("cpu", "fp32", fast_paths=False), ENGLISH
-    ).opinions(questions[:1])
+    plain = TaskJudge(small["task_judge"], Runner("cpu", "fp32", fast_paths=False)).opinions(
+        questions[:1]
+    )
     assert found[0] == pytest.approx(plain[0], abs=1e-4)

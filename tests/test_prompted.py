@@ -186,7 +186,7 @@ def test_any_field_of_the_request_can_be_set_or_dropped_and_the_error_says_so(se
 
 
 def test_a_server_that_never_answers_is_given_up(server, monkeypatch):
-    monkeypatch.setattr("clarelib.models.victims.served.RETRIES", 1)
+    monkeypatch.setattr("clarelib.audit.victims.served.RETRIES", 1)
     ended = threading.Event()
     server.misbehave = lambda asked: ended.wait(30) and None
     with pytest.raises(ClareError, match="timed out"):
@@ -210,7 +210,7 @@ def test_a_prompts_slots_must_suit_the_rows_and_its_last_space_is_dropped():
 
 @pytest.mark.slow
 def test_a_local_model_reads_its_classes_in_any_letter_case_or_refuses_them():
-    from clarelib.models.victims.prompted import _load
+    from clarelib.audit.victims.local import _load
 
     model = _load(stubs.NAMES["task_judge"])
 

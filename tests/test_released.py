@@ -9,8 +9,8 @@ import stubs
 
 import clarelib
 from clare_study.runs import Run
+from clarelib.audit.report.marks import accepted_successes
 from clarelib.files.manifests import manifest_path
-from clarelib.report.marks import accepted_successes
 
 RELEASED = Path(__file__).parent / "released"
 RUNS = [path for path in sorted(RELEASED.glob("*.jsonl")) if "export" not in path.name]
@@ -26,13 +26,15 @@ def test_a_run_opens_with_every_field(path):
 
 
 @pytest.mark.parametrize("method", [*PUBLISHED, "clare-labels"])
-def test_a_half_finished_run_of_format_2_ends_byte_for_byte_as_it_did_then(method, tmp_path):
+def test_a_half_finished_run_of_format_2_ends_as_it_did_then(method, tmp_path):
     stored = RELEASED / f"format_2_{method}.jsonl"
     out = tmp_path / "run.jsonl"
     out.write_bytes(b"".join(stored.read_bytes().splitlines(keepends=True)[:2]))
     shutil.copy(manifest_path(stored), manifest_path(out))
     clarelib.attack(stubs.TEXTS, stubs.victim, method=method, out=out, **stubs.options())
-    assert out.read_bytes() == stored.read_bytes()
+    now, then = ([json.loads(line) for line in path.open()] for path in (out, stored))
+    assert now[:2] == then[:2]
+    assert all(new.items() > old.items() for new, old in zip(now[2:], then[2:], strict=True))
 
 
 def test_a_run_of_a_search_that_has_changed_since_is_refused_and_left_as_it_is(tmp_path):

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 import clarelib
 from clare_study import datasets
 from clare_study.paths import home
+from clarelib.audit.report import page as report
+from clarelib.audit.report.marks import mark_key
 from clarelib.cli import main
-from clarelib.report import page as report
-from clarelib.report.marks import mark_key
 
 MARKUP = '</script><script>alert(1)</script> & <img src=x onerror="alert(2)"> film'
 LONG_NAME = "<b>complaint_about_billing_or_refund_requests"

@@ -10,11 +10,11 @@ from reference import algorithm_1, on_stubs
 from stubs import ALL_METHODS, SCORED_METHODS, TEN_WORDS, TEXTS, Models, attack, needs
 
 from clarelib import ClareError
+from clarelib.audit.presets import make_settings
 from clarelib.engine.scheduler import Pooling
 from clarelib.files.rows import Row
-from clarelib.search import clare, released
-from clarelib.search.editor import Editor
-from clarelib.settings import PRESETS, make_settings
+from clarelib.search import clare
+from clarelib.settings import PRESETS
 from clarelib.text import apply, split_words
 
 every_method = pytest.mark.parametrize("method", ALL_METHODS)
@@ -305,8 +305,10 @@ def test_random_words_depend_on_the_seed_and_not_on_the_infiller():
 
 
 def test_the_released_search_has_the_masks_of_the_released_code():
-    target = Editor("The big dog and the very small cat ran", None, make_settings())
-    places = {(mask.kind, target.text.words[mask.position]) for mask in released.masks(target)}
+    target = stubs.editor(
+        "The big dog and the very small cat ran", make_settings(), "clare-released"
+    )
+    places = {(mask.kind, target.text.words[mask.position]) for mask in clare.masks(target)}
     assert {("replace", "dog"), ("insert", "The"), ("merge", "small")} <= places
     assert not places & {("replace", "and"), ("insert", "ran"), ("merge", "big")}
 

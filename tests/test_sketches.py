@@ -6,21 +6,21 @@ import torch
 from stubs import ONLY_SKETCHED, TEXTS
 from tiny import tiny
 
+from clarelib.audit.presets import make_settings
+from clarelib.audit.searches import frugal
 from clarelib.files.rows import Row
 from clarelib.models.helpers import shared_runner
 from clarelib.models.infiller import Infiller
 from clarelib.models.packed import PackedEncoder
 from clarelib.models.runner import Tokens, spell
 from clarelib.models.sketches import Patch, states_at_masks
-from clarelib.search import clare, frugal
-from clarelib.search.editor import Editor
-from clarelib.settings import make_settings
+from clarelib.search import clare
 
 FP32 = shared_runner("cpu", "fp32")
 
 
 def sketched_and_filled(infiller, text, top_k):
-    contexts = [mask.context(text) for mask in clare.masks(Editor(text, None, make_settings()))]
+    contexts = [mask.context(text) for mask in clare.masks(stubs.editor(text, make_settings()))]
     sketched = infiller.sketch([(text, *context, top_k) for context in contexts])()
     filled = infiller.fill([(*context, top_k) for context in contexts])()
     return list(zip(sketched, filled, strict=True))

@@ -19,11 +19,12 @@ from clare_study.profiles import load_profile
 from clare_study.runs import Run, code_digest
 from clare_study.verify import verify
 from clarelib import ClareError, Edit, Result, Stop
+from clarelib.audit.presets import make_settings
 from clarelib.files.identity import differences, is_outdated, make_identity
 from clarelib.quality import grammar
 from clarelib.quality.metrics import without_text
 from clarelib.search import clare
-from clarelib.settings import Settings, make_settings
+from clarelib.settings import Settings
 from clarelib.text import detokenise
 
 # The hub's own column names and label order, written out apart from the code under test.
@@ -198,7 +199,7 @@ def test_an_export_of_format_1_opens_and_that_of_a_corrected_baseline_stays_out_
 
 def test_a_run_from_before_a_refinement_still_stands_and_is_named_but_not_resumed():
     newest = make_identity("clare-frugal", make_settings("paper"), {"precision": "fp32"})
-    earlier = {key: value for key, value in newest.items() if key != "revision"}
+    earlier = newest | {"revision": 1}
     assert not is_outdated(earlier) and differences(earlier, newest) == ["revision was 1, is now 2"]
     run = stored("sst2", "clare-frugal")
     older = replace(run, manifest=run.manifest | {"identity": run.identity | {"revision": 1}})

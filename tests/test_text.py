@@ -1,10 +1,10 @@
 import pytest
+import stubs
 from hypothesis import given
 from hypothesis import strategies as st
 
 from clarelib.language import ENGLISH
 from clarelib.search import clare
-from clarelib.search.editor import Editor
 from clarelib.settings import Settings
 from clarelib.text import Edit, Text, apply, changes_to_judge, split_words, words_modified
 
@@ -115,5 +115,5 @@ def test_fragments_are_told_from_words():
 def test_no_mask_lies_within_a_path_a_slot_a_measure_or_a_protected_phrase(kept, settings):
     text = f"Please find {kept} in the good/bad place"
     start = text.index(kept)
-    masks = clare.masks(Editor(text, None, Settings(**settings)))
+    masks = clare.masks(stubs.editor(text, Settings(**settings)))
     assert masks and not any(start < one.end and one.start < start + len(kept) for one in masks)

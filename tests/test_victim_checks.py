@@ -21,11 +21,11 @@ from tiny import tiny
 import clarelib
 from clare_study import datasets
 from clarelib import ClareError
+from clarelib.audit.presets import make_settings
 from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.models import packed
 from clarelib.requests import Classify
-from clarelib.settings import make_settings
 
 REVIEWS = datasets.load("demo_reviews", "train")
 

@@ -4,8 +4,8 @@ import pytest
 import stubs
 from stubs import Models
 
+from clarelib.audit.presets import make_settings
 from clarelib.cli import _assignment
-from clarelib.settings import make_settings
 
 
 def tried(text, words=("warm", "bad"), pair=None, **settings):
@@ -57,8 +57,8 @@ def test_prose_between_angle_brackets_is_attacked(text, word):
 
 def test_careful_words_treat_a_text_in_capitals_as_one_in_lower_case():
     text = "great phone but the case is thin"
-    lower = tried(text, stubs.WORDS, careful_words=True)
-    assert lower and tried(text.upper(), stubs.WORDS, careful_words=True) == [
+    lower = tried(text, stubs.WORDS, careful_words=True, max_edits=1)
+    assert lower and tried(text.upper(), stubs.WORDS, careful_words=True, max_edits=1) == [
         one.upper() for one in lower
     ]
 

@@ -20,13 +20,13 @@ from clarelib.requests import (
 )
 from clarelib.results import MEANINGS, Result, Stop
 from clarelib.search import Search
+from clarelib.search.editor import Parts, attacked_side
 from clarelib.search.goal import Goal
-from clarelib.search.rules import attacked_side
 from clarelib.search.target import Target, VictimFacts
 from clarelib.settings import Settings
 from clarelib.text import Edit, in_order, lexical_count, split_words
 
-# A row's cost grows with the square of its length. For each unit: how it is counted, and the most.
+# The paper's search costs the square of a row's length. How each unit is counted, and the most:
 LIMITS = {
     "characters": (len, 10_000),
     "words": (lexical_count, 500),
@@ -69,7 +69,7 @@ def refused(row: Row, why: str) -> Result:
 
 
 def make_target(
-    row: Row, victim: Victim, settings: Settings, clean: Probabilities, ledger: Ledger
+    row: Row, victim: Victim, settings: Settings, parts: Parts, clean: Probabilities, ledger: Ledger
 ) -> Target:
     classifier = victim.classifier
     facts = VictimFacts(
@@ -81,11 +81,11 @@ def make_target(
     # With no label, the victim's own prediction is attacked.
     gold = predicted(clean) if row.label is None else row.label
     goal = Goal(gold, target_number(settings.target_label, victim.classes))
-    return Target(row.victim_input, settings, facts, clean, goal, ledger)
+    return Target(row.victim_input, settings, parts, facts, clean, goal, ledger)
 
 
 def attempt(
-    row: Row, victim: Victim, search: Search, settings: Settings, ledger: Ledger
+    row: Row, victim: Victim, search: Search, settings: Settings, parts: Parts, ledger: Ledger
 ) -> Steps[Result]:
     """For a row that is not refused."""
     classes = victim.classes
@@ -105,9 +105,10 @@ def attempt(
                 row, "the victim turned the original away, or its answer names no class"
             )
         else:
-            target = make_target(row, victim, settings, clean, ledger)
+            target = make_target(row, victim, settings, parts, clean, ledger)
             result = replace(result, label=classes[target.goal.gold])
             result = replace(result, predicted=classes[predicted(clean)])
+            result = replace(result, confidence_before=victim.confidence(clean, target.goal.gold))
             result = yield from _searched(result, target, victim, search)
     except OutOfQueries:
         pass  # the result stands as far as it has come, and its stop is the budget
@@ -135,6 +136,7 @@ def _searched(result: Result, target: Target, victim: Victim, search: Search) ->
     if not victim.answers_again(edited, answer, most_times=target.ledger.left):
         return replace(result, stop=Stop.UNSETTLED)
     new_class = victim.classes[predicted(answer)]
+    result = replace(result, confidence_after=victim.confidence(answer, target.goal.gold))
     return replace(result, stop=Stop.SUCCESS, edits=edits, predicted=new_class)
 
 
@@ -154,12 +156,12 @@ def _why_it_failed(target: Target, met_cap: bool) -> Steps[Stop]:
     if all(map(target.goal.is_met_by, given)):
         return Stop.UNSETTLED
     for edits in target.flipping:
-        would_count = target.within_cap(edits) and (yield from target.keeps_label(edits))
+        would_count = target.within_cap(edits) and (yield from target.accepts(edits))
         if would_count and (yield from _is_confirmed(target, edits)):
             return Stop.UNSETTLED
     if met_cap:
         return Stop.CAP
-    return Stop.JUDGED if target.settings.judges else Stop.HELD
+    return Stop.JUDGED if target.judges else Stop.HELD
 
 
 def _without_spare_edits(target: Target, edits: list[Edit]) -> Steps[list[Edit]]:

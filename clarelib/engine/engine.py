@@ -10,12 +10,13 @@ from clarelib.engine.attempt import attempt, make_target, refusal, refused
 from clarelib.engine.scheduler import Pooling
 from clarelib.engine.services import CACHE_SIZE, helper_services, pooling_for, victim_services
 from clarelib.errors import ClareError
-from clarelib.files.digest import digest
-from clarelib.files.identity import fitted, make_identity
-from clarelib.files.rows import Row, is_word
+from clarelib.files.hashes import digest
+from clarelib.files.identity import make_identity
+from clarelib.files.rows import Row
 from clarelib.language import find_language
 from clarelib.models.hardware import describe
-from clarelib.models.helpers import ONE_LOADS, ROLES, Helpers, shared_runner
+from clarelib.models.helpers import ONE_LOADS, Helpers, shared_runner
+from clarelib.models.roles import ROLES
 from clarelib.models.runner import Runner
 from clarelib.models.victims import victim as checking
 from clarelib.models.victims.answers import Naming
@@ -32,7 +33,7 @@ from clarelib.requests import (
     predicted,
 )
 from clarelib.results import Json, Label, Result
-from clarelib.search import METHODS, Search, Target, find_method, method_name
+from clarelib.search import METHODS, Parts, Search, Target, find_method, method_name, parts_for
 from clarelib.settings import Settings
 from clarelib.text import first_word
 
@@ -46,10 +47,8 @@ class Checked(NamedTuple):
     answers: Mapping[str, Probabilities]  # by the hash of the text
     noise: float  # how far an answer moved when it was asked for again
     query_budget: int | None = None  # for a row, unless the user gives one
-
-    def fitted(self, settings: Settings) -> Settings:
-        """The settings, with those filled in that depend on the victim."""
-        return fitted(settings, self.classes, self.query_budget)
+    can_draft: bool = False
+    gives_scores: bool = True
 
 
 def _as_stored(answer: Probabilities) -> Probabilities:
@@ -118,8 +117,10 @@ class Engine:
             for text, answer in self.victim.answers.items()
             if predicted(answer) != NO_CLASS
         }
+        victim = self.victim
+        budget = self.classifier.query_budget
         return Checked(
-            self.victim.classes, answers, self.victim.noise, self.classifier.query_budget
+            victim.classes, answers, victim.noise, budget, bool(victim.draft), victim.gives_scores
         )
 
     def _checked_on(self, texts: Sequence[VictimInput]) -> Victim:
@@ -140,13 +141,11 @@ class Engine:
     def identity(self, method: str | Search, settings: Settings) -> Json:
         """All that decides a row's result. It loads the models, so a broken one shows now."""
         self._search(method, settings)
-        own_models = find_method(method).models
-        if own_models is None:  # a user's search may ask for any, and seldom for all
-            helpers = {role: self.helpers.name(role, load=False) for role in ROLES}
-        else:
-            filters = ["encoder"] if settings.has_filter else []
-            needed = [*filters, *own_models, *settings.judges]
+        if isinstance(method, str):
+            needed = [*parts_for(settings, method).models, *METHODS[method].models]
             helpers = {role: self.helpers.name(role) for role in needed}
+        else:  # a user's search may ask for any, and seldom for all
+            helpers = {role: self.helpers.name(role, load=False) for role in ROLES}
         models = {**self.victim_identity(), **helpers, "precision": self.runner.precision}
         is_multi_label = self.classes and self.classes.column is not None
         on_label = self.classes.names[1] if self.classes and is_multi_label else None
@@ -173,10 +172,6 @@ class Engine:
                 f"{name} gives only labels, and {method} needs probabilities; name no method, or "
                 "clare-labels"
             )
-        if settings.max_task_doubt is not None and not all(map(is_word, victim.classes)):
-            raise ClareError(
-                f"the task judge needs words for the classes {victim.classes}; give class_names"
-            )
         return search
 
     def attack(
@@ -185,11 +180,12 @@ class Engine:
         """Each row's result, in the order of finishing."""
         self.check(rows, settings)
         search = self._search(method, settings)
-        attempts = (self._attempt(row, search, settings) for row in rows)
+        parts = parts_for(settings, method)
+        attempts = (self._attempt(row, search, settings, parts) for row in rows)
         return scheduler.run(attempts, self.services, self.pooling)
 
     def _attempt(
-        self, row: Row, search: Search, settings: Settings
+        self, row: Row, search: Search, settings: Settings, parts: Parts
     ) -> tuple[Steps[Result], Ledger]:
         ledger = Ledger(settings.query_budget)
 
@@ -197,7 +193,7 @@ class Engine:
             if why := refusal(row, self.classifier, settings):
                 return refused(row, why)
             victim = self._checked_on([row.victim_input])
-            return (yield from attempt(row, victim, search, settings, ledger))
+            return (yield from attempt(row, victim, search, settings, parts, ledger))
 
         return steps(), ledger
 
@@ -213,9 +209,9 @@ class Engine:
             raise ClareError(why)
         victim = self._checked_on([row.victim_input])
         [clean] = self.predict([row.victim_input])
-        return make_target(row, victim, fitted(settings, victim.classes), clean, Ledger())
+        return make_target(row, victim, settings, parts_for(settings), clean, Ledger())
 
     def run(self, steps: Steps[T]) -> T:
         """Answers all that the steps ask, with no budget, and gives what they return."""
-        [outcome] = scheduler.run([(steps, Ledger())], self.services, self.pooling)
+        [outcome] = scheduler.run_all([steps], self.services, self.pooling)
         return outcome

@@ -12,9 +12,15 @@ from tqdm.auto import tqdm
 
 from clarelib.engine.engine import Checked
 from clarelib.errors import ClareError
-from clarelib.files.examples import Examples
 from clarelib.files.records import Recorder, row_digest
-from clarelib.files.rows import Row, check_numbering, label_key, match_labels, target_number
+from clarelib.files.rows import (
+    Examples,
+    Row,
+    check_numbering,
+    label_key,
+    match_labels,
+    target_number,
+)
 from clarelib.models.victims.victim import gap
 from clarelib.requests import Probabilities, VictimInput, predicted
 from clarelib.results import Json, Label, Result, Results, Stop, on_evidence
@@ -25,7 +31,7 @@ from clarelib.settings import Settings
 ASKED_AGAIN = 8
 # Another machine may move a log-probability this far, or turn a tie that is this near.
 LEAST_CHANGE = 0.05
-NEAR_TIE = 0.02
+MOVABLE_GAP = 0.02
 # On this many rows or more, an accuracy this close to guessing gets a warning.
 LEAST_ROWS_TO_WARN = 10
 NEAR_CHANCE = 0.1
@@ -53,7 +59,6 @@ def run_attack(
     progress: bool | None = None,
 ) -> Results:
     checked = engines.check(examples.rows, settings)
-    settings = checked.fitted(settings)
     # If no row will reach a function, its classes stay unknown, and the labels only pass through.
     classes = checked.classes or list(dict.fromkeys(examples.labels or []))
     rows = labelled_rows(examples, classes)
@@ -67,7 +72,8 @@ def run_attack(
     with ExitStack() as stack:
         recorder = stack.enter_context(Recorder(out, identity)) if out else None
         if recorder:
-            _check_same_rows(recorder, rows, classes, examples.is_all)
+            recorder.check_same_texts(rows, examples.is_all)
+            _check_same_labels(recorder, rows, classes)
             check_same_victim(recorder, engines, checked)
             recorder.results = [_as_given(one, rows, examples, classes) for one in recorder.results]
             recorder.begin(len(rows), engines.hardware(), checked.answers)
@@ -135,19 +141,12 @@ def labelled_rows(examples: Examples, classes: list[Label]) -> list[Row]:
     return [row._replace(label=number) for row, number in zip(rows, numbers, strict=True)]
 
 
-def _check_same_rows(
-    recorder: Recorder, rows: list[Row], classes: list[Label], is_all: bool
-) -> None:
+def _check_same_labels(recorder: Recorder, rows: list[Row], classes: list[Label]) -> None:
+    label_of = {row.number: None if row.label is None else classes[row.label] for row in rows}
     for result in recorder.results:
-        if result.index >= len(rows):
-            if is_all:
-                raise recorder.refusal(f"a run on other data: its row {result.index} is gone")
-            continue
-        row = rows[result.index]
-        recorded_label = result.label if result.labelled else None
-        label = None if row.label is None else classes[row.label]
-        if (result.text, result.text_pair, recorded_label) != (row.text, row.text_pair, label):
-            raise recorder.refusal(f"a run on other data: row {row.number} differs")
+        recorded = result.label if result.labelled else None
+        if label_of.get(result.index, recorded) != recorded:
+            raise recorder.refusal(f"a run on other data: row {result.index} differs")
 
 
 def check_same_victim(recorder: Recorder, engines: Engines, checked: Checked) -> None:
@@ -171,7 +170,7 @@ def gives_same_labels(results: Sequence[Result], engines: Engines, classes: list
         if result.predicted not in classes:
             return False
         then = classes.index(result.predicted)
-        if predicted(now) != then and abs(now[predicted(now)] - now[then]) >= NEAR_TIE:
+        if predicted(now) != then and abs(now[predicted(now)] - now[then]) >= MOVABLE_GAP:
             return False
     return True
 

@@ -94,6 +94,16 @@ def run(
                 yield job.outcome
 
 
+def run_all(work: Iterable[Steps[T]], services: Services, pooling: Pooling) -> list[T]:
+    """What each of the steps returns, in their order, with no budget."""
+
+    def numbered(number: int, steps: Steps[T]) -> Steps[tuple[int, T]]:
+        return number, (yield from steps)
+
+    searches = ((numbered(number, steps), Ledger()) for number, steps in enumerate(work))
+    return [outcome for _, outcome in sorted(run(searches, services, pooling))]
+
+
 @contextmanager
 def _collector_at_rest() -> Iterator[None]:
     """Thousands of candidates would have it walk all of torch's objects while the GPU waits."""

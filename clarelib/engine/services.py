@@ -8,8 +8,7 @@ from lru import LRU
 
 from clarelib import requests
 from clarelib.engine.scheduler import Cache, Pooling, RequestKind, Service
-from clarelib.models import helpers as roles
-from clarelib.models.helpers import Helpers, Role
+from clarelib.models.helpers import Helpers
 from clarelib.models.runner import Runner
 from clarelib.models.victims.victim import Victim
 
@@ -18,24 +17,24 @@ GPU_POOLING = Pooling(rows=64, items=4096, lanes=3)
 
 
 class _Answerer(NamedTuple):
-    role: Role[Any]
+    role: str
     ask: Callable[[Any, list[Any]], Any]  # from the role's model and the items, to their answers
     size: int = 1  # how many small answers take as much memory as one of these
 
 
 _ANSWERERS: dict[RequestKind, _Answerer] = {
-    requests.Fill: _Answerer(roles.INFILLER, lambda model, masks: model.fill(masks), 40),
-    requests.Sketch: _Answerer(roles.INFILLER, lambda model, masks: model.sketch(masks), 40),
-    requests.Rephrase: _Answerer(roles.INFILLER, lambda model, at: model.rephrase(at), 20),
-    requests.Vocabulary: _Answerer(roles.INFILLER, lambda model, _: [model.vocabulary()]),
-    requests.Compare: _Answerer(roles.ENCODER, lambda model, pairs: model.compare(pairs)),
-    requests.Embed: _Answerer(roles.ENCODER, lambda model, texts: model.embed(texts), 10),
-    requests.Synonyms: _Answerer(roles.SYNONYMS, lambda model, words: model.neighbours(words), 10),
-    requests.Loss: _Answerer(roles.LANGUAGE_MODEL, lambda model, texts: model.loss(texts)),
-    requests.Substitute: _Answerer(roles.SUBSTITUTER, lambda model, at: model.substitute(at), 40),
-    requests.Opinion: _Answerer(roles.TASK_JUDGE, lambda model, asked: model.opinions(asked)),
-    requests.Judge: _Answerer(roles.JUDGE, lambda model, changes: model.doubt(changes)),
-    requests.Entail: _Answerer(roles.JUDGE, lambda model, pairs: model.entailment(pairs)),
+    requests.Fill: _Answerer("infiller", lambda model, masks: model.fill(masks), 40),
+    requests.Sketch: _Answerer("infiller", lambda model, masks: model.sketch(masks), 40),
+    requests.Rephrase: _Answerer("infiller", lambda model, at: model.rephrase(at), 20),
+    requests.Vocabulary: _Answerer("infiller", lambda model, _: [model.vocabulary()]),
+    requests.Compare: _Answerer("encoder", lambda model, pairs: model.compare(pairs)),
+    requests.Embed: _Answerer("encoder", lambda model, texts: model.embed(texts), 10),
+    requests.Synonyms: _Answerer("synonyms", lambda model, words: model.neighbours(words), 10),
+    requests.Loss: _Answerer("language_model", lambda model, texts: model.loss(texts)),
+    requests.Substitute: _Answerer("substituter", lambda model, at: model.substitute(at), 40),
+    requests.Opinion: _Answerer("task_judge", lambda model, asked: model.opinions(asked)),
+    requests.Judge: _Answerer("judge", lambda model, changes: model.doubt(changes)),
+    requests.Entail: _Answerer("judge", lambda model, pairs: model.entailment(pairs)),
 }
 _DRAFTS_SIZE = 5000  # one answer holds the drafts of all of a row's candidates
 
@@ -61,9 +60,9 @@ def helper_services(helpers: Helpers, cache_size: int = CACHE_SIZE) -> dict[Requ
     services = {}
     for kind, answerer in _ANSWERERS.items():
         size = cache_size // answerer.size
-        model = helpers.chosen[answerer.role.name]
+        model = helpers.chosen[answerer.role]
         # Which model is the judge depends on the victim. A model given as an object has no name.
-        if isinstance(model, str) and answerer.role is not roles.JUDGE:
+        if isinstance(model, str) and answerer.role != "judge":
             cache = _shared_cache(size, kind.__name__, model, helpers.runner, helpers.language)
         else:
             cache = _new_cache(size)

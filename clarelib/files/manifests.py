@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 
 from clarelib.errors import ClareError, one_line
+from clarelib.files.formats import FORMAT, current_manifest
 from clarelib.files.outputs import write_whole
 from clarelib.results import Json
-
-FORMAT = 2
 
 
 def manifest_path(records: Path) -> Path:
@@ -25,8 +24,7 @@ def load_manifest(path: Path) -> Json:
                 f"{path} has format {manifest['format']}, from a newer clarelib; this one reads "
                 f"{FORMAT}"
             )
-        identity = manifest["identity"]
-        return manifest | {"identity": {"method": identity["method"], **identity}}
+        return current_manifest(manifest)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ClareError(
             f"{path} is damaged, or is no run's manifest ({one_line(error)})"

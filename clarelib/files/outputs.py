@@ -56,15 +56,23 @@ def write_output(path: Path, content: bytes, inputs: Iterable[Path]) -> None:
     if is_device(path):
         path.write_bytes(content)
         return
-    receipt = path.with_name(f".{path.name}.clare")
-    old = path.read_bytes() if path.exists() else b""
-    is_as_we_left_it = receipt.is_file() and receipt.read_text() == _sha256(old)
-    if old and old != content and not is_as_we_left_it:
+    if not (path.exists() and path.read_bytes() == content):
+        check_is_ours(path)
+    write_whole(path, content)
+    write_whole(_receipt(path), _sha256(content))
+
+
+def check_is_ours(path: Path) -> None:
+    """Refuses a file that holds anything but what `write_output` left there."""
+    old = path.read_bytes() if path.is_file() else b""
+    if old and not (_receipt(path).is_file() and _receipt(path).read_text() == _sha256(old)):
         raise ClareError(
             f"{path} is not as clare wrote it and would be overwritten; delete or rename it"
         )
-    write_whole(path, content)
-    write_whole(receipt, _sha256(content))
+
+
+def _receipt(path: Path) -> Path:
+    return path.with_name(f".{path.name}.clare")
 
 
 def _sha256(content: bytes) -> str:

@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import digest
-from clarelib.files.identity import differences, upgrade_step
+from clarelib.files.formats import FORMAT, current_identity, current_record
+from clarelib.files.hashes import digest
+from clarelib.files.identity import differences
 from clarelib.files.manifests import (
-    FORMAT,
     load_manifest,
     manifest_path,
     read_manifest,
@@ -24,30 +24,13 @@ from clarelib.files.outputs import (
     lock_for_writing,
     write_whole,
 )
+from clarelib.files.rows import Row
 from clarelib.requests import Probabilities
 from clarelib.results import Json, Result, Results, on_evidence
 
 _OPENING = b'{"index": '  # of every line
 # The manifest holds the hashes of this many records, so that it is known as theirs.
 WITNESSES = 16
-
-
-def read_results(path: str | Path) -> Results:
-    """Opens a run's records.
-
-    Args:
-        path: The file that was given as `out`. Its manifest must lie beside it.
-
-    Returns:
-        The results, in the order of the rows. A last line that was cut short is left out.
-
-    Example:
-        >>> results = clarelib.attack(["A good film."], victim, method="clare", out="run.jsonl")
-        >>> clarelib.read_results("run.jsonl") == results
-        True
-    """
-    _, results = read_run(Path(path))
-    return results
 
 
 def read_run(path: Path) -> tuple[Json, Results]:
@@ -61,9 +44,8 @@ def read_run(path: Path) -> tuple[Json, Results]:
         )
     results = _read_lines(path)
     _check_belong_together(path, manifest, results)
-    return manifest, on_evidence(
-        results, manifest["identity"], manifest.get("answers", {}).values()
-    )
+    manifest["rows"] = manifest["rows"] or max((one.index + 1 for one in results), default=0)
+    return manifest, on_evidence(results, manifest["identity"], manifest["answers"].values())
 
 
 def _read_lines(path: Path) -> list[Result]:
@@ -73,7 +55,7 @@ def _read_lines(path: Path) -> list[Result]:
         if not line.strip():
             continue
         try:
-            result = Result.from_record(json.loads(line))
+            result = Result.from_record(current_record(json.loads(line)))
             by_index[result.index] = result
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             was_cut_short = number == len(lines) and _OPENING.startswith(line[: len(_OPENING)])
@@ -93,7 +75,6 @@ def _witness(result: Result) -> str:
 
 
 def _check_belong_together(path: Path, manifest: Json, results: Sequence[Result]) -> None:
-    witnesses = manifest.get("witnesses", {})
     first_row = manifest["identity"].get("first_row")
     for result in results:
         is_other_row = (
@@ -101,7 +82,7 @@ def _check_belong_together(path: Path, manifest: Json, results: Sequence[Result]
             and first_row
             and first_row != row_digest(result.text, result.text_pair)
         )
-        witness = witnesses.get(str(result.index))
+        witness = manifest["witnesses"].get(str(result.index))
         if is_other_row or (witness and witness != _witness(result)):
             raise ClareError(
                 f"{manifest_path(path).name} is the manifest of another run than {path}: row "
@@ -124,7 +105,7 @@ class Recorder:
         if is_device(path):
             raise ClareError(f"{path} is no file; records are read again, so they need one")
         self.path = path
-        self.identity = identity
+        self.identity = current_identity(identity)
         self.manifest: Json = {}
         self.results: list[Result] = []
 
@@ -143,12 +124,19 @@ class Recorder:
         self.manifest = read_manifest(self.path)
         found = differences(self.manifest["identity"], self.identity)
         if found:
-            step = upgrade_step(self.manifest["identity"], self.identity)
-            if step:
-                raise ClareError(f"{self.path} holds a run with other settings. {step}")
             raise self.refusal(f"another run ({'; '.join(found)})")
         self.results = _read_lines(self.path)
         _check_belong_together(self.path, self.manifest, self.results)
+
+    def check_same_texts(self, rows: Sequence[Row], is_all: bool) -> None:
+        """Unless these are all the rows, more may have been recorded under a larger limit."""
+        for result in self.results:
+            if result.index < len(rows):
+                row = rows[result.index]
+                if (result.text, result.text_pair) != (row.text, row.text_pair):
+                    raise self.refusal(f"a run on other data: row {row.number} differs")
+            elif is_all:
+                raise self.refusal(f"a run on other data: its row {result.index} is gone")
 
     def begin(self, rows: int, hardware: str, answers: Mapping[str, Probabilities]) -> None:
         """Writes the manifest, and brings earlier records up to date."""
@@ -158,9 +146,14 @@ class Recorder:
             "torch": version("torch"),
             "transformers": version("transformers"),
         }
-        earlier_rows = self.manifest.get("rows", len(self.results))
-        new = {"format": FORMAT, "identity": self.identity, "noted": noted, "answers": answers}
-        self.manifest = new | self.manifest | {"format": FORMAT, "rows": max(rows, earlier_rows)}
+        earlier = self.manifest
+        self.manifest = {
+            "format": FORMAT,
+            "identity": earlier.get("identity", self.identity),
+            "noted": earlier.get("noted", noted),
+            "answers": earlier.get("answers") or answers,
+            "rows": max(rows, earlier.get("rows") or len(self.results)),
+        }
         with appending_to(self.path):
             self._part_from_namesakes()
             self._write_manifest()
@@ -201,3 +194,11 @@ class Recorder:
         with self._lock, appending_to(self.path):
             if error_type is None:
                 self._write_in_order()
+
+
+def write_run(path: Path, results: Sequence[Result], identity: Json, hardware: str) -> None:
+    """Records results that were found elsewhere, so that an attack can resume from them."""
+    with Recorder(path, identity) as recorder:
+        recorder.begin(len(results), hardware, answers={})
+        for result in results:
+            recorder.append(result)

@@ -1,11 +1,12 @@
 """A row to attack, and how its label is matched to one of the victim's classes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from clarelib.errors import ClareError
 from clarelib.requests import VictimInput
-from clarelib.results import Label
+from clarelib.results import Json, Label
 
 LABELS_NAMED = 5  # in an error
 
@@ -21,6 +22,31 @@ class Row(NamedTuple):
     @property
     def victim_input(self) -> VictimInput:
         return (self.text, self.text_pair) if self.text_pair else self.text
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows that were chosen from a source, and what is known of the whole of it."""
+
+    texts: list[str]
+    pairs: list[str | None]
+    labels: list[Label] | None
+    records: list[tuple[str, Json]]  # each row's place and all its cells, as the source has them
+    numbers: list[int]  # each row's number in the source, from 0
+    text_columns: tuple[str, str]  # which of those cells are the texts
+    label_names: Sequence[str]  # the source's own names for its label numbers
+    labels_in_source: list[Label]  # the distinct ones, of the rows that were not chosen too
+    is_all: bool  # False if the source may have more rows than were chosen
+
+    @property
+    def places(self) -> list[str]:
+        return [place for place, _ in self.records]
+
+    @property
+    def rows(self) -> list[Row]:
+        """Still without labels, which only the victim's classes can number."""
+        texts = zip(self.texts, self.pairs, strict=True)
+        return [Row(number, text, pair) for number, (text, pair) in enumerate(texts)]
 
 
 def label_key(label: object) -> Key:

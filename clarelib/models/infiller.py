@@ -100,13 +100,19 @@ class Infiller:
         texts = self.tokenize([text for text, *_ in places])
         patched = map(self._patched, texts, self._sides(masks))
         most_words = max(top_k for *_, top_k in masks)
+        encoder = self.encoder
+
+        def likeliest(context: str, patches: Sequence[Patch]) -> Tensor:
+            with self.runner.working(self.role):
+                states = states_at_masks(encoder, context, patches)
+                self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
+                return self._likeliest_from(states, most_words)
+
         best = []
         for (context, _), same in groupby(patched, key=lambda one: one[:2]):
             patches = [patch for *_, patch in same]
-            with self.runner.working(self.role):
-                states = states_at_masks(self.encoder, context, patches)
-                best.append(self._likeliest_from(states, most_words))
-            self.runner.tokens[self.role] += len(context) + sum(len(one.ids) for one in patches)
+            work = partial(likeliest, context)
+            best += self.runner.in_batches(self.role, work, patches, lambda _: 2 * PATCH_TOKENS + 1)
         return self._words(masks, self._fetch(torch.cat(best)))
 
     def _sides(self, masks: Sequence[tuple[str, str, int]]) -> list[tuple[Tokens, Tokens]]:

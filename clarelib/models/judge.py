@@ -12,7 +12,7 @@ from clarelib.models.linear import multiply_in
 from clarelib.models.runner import Runner
 from clarelib.models.victims.answers import Classes
 from clarelib.models.victims.transformer import TransformerClassifier
-from clarelib.requests import INVALID_FROM, Change, Probabilities, VictimInput, waited
+from clarelib.requests import Change, Probabilities, VictimInput, waited
 from clarelib.results import Result
 from clarelib.text import Text, changes_to_judge
 
@@ -71,6 +71,3 @@ class Judge:
         ]
         doubts = iter(self.doubt([change for changes in changes_of for change in changes]))
         return [max(next(doubts) for _ in changes) for changes in changes_of]
-
-    def valid(self, successes: Sequence[Result]) -> list[bool]:
-        return [doubt < INVALID_FROM for doubt in self.doubts(successes)]

@@ -8,17 +8,21 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError
 from clarelib.models.hardware import DTYPES, best_device, best_precision, without_cudnn_attention
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+Item = TypeVar("Item")
 
 # On a CPU a batch should stay in the cache. On a GPU it should dwarf the launching of its kernels.
 TOKEN_BUDGETS = {"cpu": 1024, "mps": 16_384, "cuda": 131_072}
@@ -95,7 +99,7 @@ class Batch:
         padded[self.owner, self.positions + (self.longest - self.lengths)[self.owner]] = values
         return padded
 
-    def for_transformers(self, tokenizer: PreTrainedTokenizerBase) -> dict[str, Tensor]:
+    def for_transformers(self, tokenizer: "PreTrainedTokenizerBase") -> dict[str, Tensor]:
         inputs = {
             "input_ids": self.pad(self.ids, tokenizer.pad_token_id or 0),
             "attention_mask": self.pad(torch.ones_like(self.ids)),
@@ -176,14 +180,32 @@ class Runner:
         A model whose tokens take `weight` times the usual memory gets smaller batches.
         """
         unique = sorted(dict.fromkeys(rows), key=lambda row: len(row.ids), reverse=True)
+        outputs = self.in_batches(
+            name,
+            partial(self._run_batch, name, forward),
+            unique,
+            cost=lambda row: len(row.ids) * weight,
+        )
+
+        place_of = {row: place for place, row in enumerate(unique)}
+        places = self.send(np.array([place_of[row] for row in rows]))
+        return torch.cat(outputs)[places]
+
+    def in_batches(
+        self,
+        name: str,
+        work: Callable[[Sequence[Item]], Tensor],
+        items: Sequence[Item],
+        cost: Callable[[Item], float],
+    ) -> list[Tensor]:
+        """The work's output for each batch. The costliest item, in tokens, comes first."""
         outputs = []
         done = 0
-        while done < len(unique):
-            longest = len(unique[done].ids)
-            count = max(1, self.token_budget // weight // longest)
-            part = unique[done : done + count]
+        while done < len(items):
+            each = cost(items[done])
+            part = items[done : done + max(1, int(self.token_budget / each))]
             try:
-                outputs.append(self._run_batch(name, forward, part))
+                outputs.append(work(part))
                 done += len(part)
             except RuntimeError as error:
                 # MPS has no error of its own for this, so the message must tell.
@@ -193,10 +215,8 @@ class Runner:
                     raise ClareError(
                         f"{self.device} runs out of memory on one text for the {name}"
                     ) from error
-                self.token_budget = len(part) * longest * weight // 2
-        place_of = {row: place for place, row in enumerate(unique)}
-        places = self.send(np.array([place_of[row] for row in rows]))
-        return torch.cat(outputs)[places]
+                self.token_budget = int(len(part) * each / 2)
+        return outputs
 
     def _run_batch(self, name: str, forward: Forward, rows: Sequence[Tokens]) -> Tensor:
         batch = Batch(rows, self)

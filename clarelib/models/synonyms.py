@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import file_digest
 from clarelib.files.downloads import COUNTER_FITTING
+from clarelib.files.hashes import file_digest
 
 MAX_NEIGHBOURS = 50
 LEAST_COSINE = 0.5

@@ -5,25 +5,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from clarelib.files.digest import digest
+from clarelib.files.hashes import digest
 from clarelib.files.records import row_digest
 from clarelib.language import ENGLISH, find_language
-from clarelib.models.helpers import (
-    ENCODER,
-    JUDGE,
-    LANGUAGE_MODEL,
-    SCORING_JUDGE,
-    Helpers,
-    shared_runner,
-)
+from clarelib.quality.columns import KEPT_FIELDS, MEASURED, PAPER_METRICS, scores
 from clarelib.quality.grammar import Grammar
 from clarelib.quality.intervals import estimate
-from clarelib.quality.scores import KEPT_FIELDS, MEASURED, PAPER_METRICS, scores
+from clarelib.requests import INVALID_FROM
 from clarelib.results import Json, Result
 from clarelib.text import Edit, Text, detokenise, words_modified
 
 # It is not the filter's encoder, so that Sim does not just read the filter back.
 SIM_ENCODER = "sentence-transformers/distiluse-base-multilingual-cased-v1"
+# Nor is this the judge that steers a search, so no search is graded by what it was steered by.
+SCORING_JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
 
 
 def without_text(result: Result) -> Json:
@@ -61,6 +56,8 @@ class Metrics:
         device: str = "auto",
         victim_fingerprint: str = "",
     ) -> None:
+        from clarelib.models.helpers import Helpers, shared_runner  # a replay loads no torch
+
         self.grammar = grammar
         self.helpers = Helpers(
             shared_runner(device, "fp32"),
@@ -80,7 +77,7 @@ class Metrics:
 
     def loss(self, successes: Sequence[Result]) -> Sequence[float]:
         texts = [detokenise(result.adversarial or "") for result in successes]
-        return [round(loss, 4) for loss in self.helpers[LANGUAGE_MODEL].loss(texts)()]
+        return [round(loss, 4) for loss in self.helpers["language_model"].loss(texts)()]
 
     def gerr(self, successes: Sequence[Result]) -> Sequence[int | None]:
         before = self.grammar.errors([detokenise(one.original) for one in successes])
@@ -91,10 +88,10 @@ class Metrics:
 
     def cosine(self, successes: Sequence[Result]) -> Sequence[float]:
         pairs = [(result.original, result.adversarial or "") for result in successes]
-        return [round(cosine, 5) for cosine in self.helpers[ENCODER].compare(pairs)()]
+        return [round(cosine, 5) for cosine in self.helpers["encoder"].compare(pairs)()]
 
     def valid(self, successes: Sequence[Result]) -> Sequence[bool]:
-        return self.helpers[JUDGE].valid(successes)
+        return [doubt < INVALID_FROM for doubt in self.helpers["judge"].doubts(successes)]
 
     def rows(
         self,

@@ -1,86 +1,76 @@
-"""The paper's nouns: a mask is a place for an edit, and an action is a mask with its best word."""
+"""The paper's three actions. Each puts a mask somewhere, and the infiller proposes its words."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from clarelib.text import KINDS, Edit, Kind, Text, around
+from clarelib.language import normal
+from clarelib.requests import Fill, Sketch, Steps, Vocabulary
+from clarelib.search.editor import ActionType, Editor
+from clarelib.search.masks import Mask
+from clarelib.text import Edit
 
-# How many of a mask's candidates a judge may turn away before the mask is given up.
-MAX_JUDGED = 6
+
+def is_word(row: Editor, position: int) -> bool:
+    """Punctuation and markup are not, and nor is the "don" of a tokenised "don 't"."""
+    return row.text.is_lexical(position) and row.text.next_word(position) != "'t"
 
 
-class Mask(NamedTuple):
-    """A place to fill: at a word (Replace), after it (Insert), or at it and the next (Merge).
+def has_room_after(row: Editor, position: int) -> bool:
+    has_room = row.text.is_lexical(position) or row.text.space_follows(position)
+    return has_room and not _is_clitic(row.text.next_word(position))
 
-    Example:
-        >>> from clarelib.search import Mask
-        >>> mask = Mask.at(clarelib.text.Text("A fine film."), "merge", 1)
-        >>> "[MASK]".join(mask.context("A fine film."))
-        'A [MASK].'
+
+def _is_clitic(word: str) -> bool:
+    """Whether it is the second half of a contraction in tokenised text, as in "do n't"."""
+    word = normal(word)
+    return word == "n't" or (len(word) > 1 and word.startswith(("'", "#39;", "# 39 ;")))
+
+
+def are_two_words(row: Editor, position: int) -> bool:
+    if not row.text.space_follows(position):
+        return False
+    return is_word(row, position) and is_word(row, position + 1)
+
+
+def is_noun_phrase(row: Editor, position: int) -> bool:
+    return are_two_words(row, position) and row.text.joins_noun_phrase(position)
+
+
+def new_at(row: Editor, mask: Mask, words: Iterable[str]) -> list[str]:
+    """Without the old word, which a model often proposes again in some letter case."""
+    old = row.text.string[mask.start : mask.end].lower()
+    return [word for word in words if word.lower() != old]
+
+
+def likely_words(
+    row: Editor, places: Sequence[Mask], made: Sequence[Edit], sketch: bool
+) -> Steps[list[list[str]]]:
+    """For each mask, the words with p_MLM > k, the likeliest first.
+
+    A sketch finds nine in ten of them, and a few others.
     """
+    top_k = row.settings.top_k
+    contexts = [mask.context(row.text.string, made) for mask in places]
+    asked = [(row.as_read(left), row.as_read(right), top_k) for left, right in contexts]
+    if sketch:
+        text = row.as_read(row.text.string)
+        predictions = yield from Sketch([(text, *mask) for mask in asked])
+    else:
+        predictions = yield from Fill(asked)
 
-    kind: Kind
-    position: int  # of the word
-    start: int  # the characters that the new word takes the place of
-    end: int
-
-    @classmethod
-    def at(cls, text: Text, kind: Kind, position: int) -> "Mask":
-        start, end = text.spans[position]
-        if kind == "insert":
-            start = end
-        if kind == "merge":
-            _, end = text.spans[position + 1]
-        return cls(kind, position, start, end)
-
-    @property
-    def claims(self) -> set[int]:
-        """The positions that no other action may use once this one is applied."""
-        return {self.position, self.position + 1} if self.kind == "merge" else {self.position}
-
-    @property
-    def _space(self) -> str:
-        return " " if self.kind == "insert" else ""
-
-    def filled(self, word: str) -> Edit:
-        return Edit(self.kind, self.start, self.end, self._space + word)
-
-    def each_filled(self, words: Iterable[str]) -> list[Edit]:
-        kind, _, start, end = self
-        space = self._space
-        # The same as `filled`, but three times as fast. A row has thousands of candidates.
-        return [tuple.__new__(Edit, (kind, start, end, space + word)) for word in words]
-
-    def context(self, original: str, made: Sequence[Edit] = ()) -> tuple[str, str]:
-        """The text to the left and to the right of the mask, once the edits are made."""
-        left, right = around(original, (self.start, self.end), made)
-        return left + self._space, right
+    likely = []
+    for mask, words in zip(places, predictions, strict=True):
+        k = row.settings.k(mask.kind)
+        likely.append(new_at(row, mask, (word for word, probability in words if probability > k)))
+    return likely
 
 
-# A candidate together with the mask that it fills.
-Option = tuple[Mask, Edit]
+def random_words(row: Editor, places: Sequence[Mask], *_: object) -> Steps[list[list[str]]]:
+    """The paper's ablation without the masked language model."""
+    [vocabulary] = yield from Vocabulary([None])
+    size = min(row.settings.random_words, len(vocabulary))
+    return [new_at(row, mask, row.rng.sample(vocabulary, size)) for mask in places]
 
 
-class Action(NamedTuple):
-    """A mask, with the candidates that do the victim the most harm there."""
-
-    # The gold label's probability with the best candidate. With a target label, see `Goal`.
-    distance: float
-    mask: Mask
-    # The best first. The others stand in if a judge turns it away.
-    edits: list[Edit]
-
-    @classmethod
-    def best_of(cls, mask: Mask, scored: Iterable[tuple[float, Edit]]) -> "Action":
-        ranked = sorted(scored)[:MAX_JUDGED]
-        least_distance, _ = ranked[0]
-        return cls(least_distance, mask, [edit for _, edit in ranked])
-
-    @property
-    def score(self) -> float:
-        """The paper's s(a). The higher, the better the action."""
-        return -self.distance
-
-    def rank(self) -> tuple[float, int, int]:
-        """Sorts the best first. Ties break by position and kind, so that runs can be repeated."""
-        return self.distance, self.mask.position, KINDS.index(self.mask.kind)
+REPLACE = ActionType(is_word, likely_words, ("infiller",))
+INSERT = ActionType(has_room_after, likely_words, ("infiller",))
+MERGE = ActionType(is_noun_phrase, likely_words, ("infiller",))

@@ -19,13 +19,13 @@ Example:
     True
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from clarelib.requests import Fill, OutOfQueries, Sketch, Steps, Vocabulary
+from clarelib.requests import OutOfQueries, Steps
 from clarelib.results import Stop
-from clarelib.search.actions import Action, Mask, Option
 from clarelib.search.editor import Editor
+from clarelib.search.masks import Action, Mask, Option
 from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
@@ -42,74 +42,25 @@ def search(target: Target) -> Outcome:
 
 
 def masks(target: Editor) -> list[Mask]:
-    """Every place where an action applies, from left to right."""
-    text = target.text
-
-    def is_noun_phrase(position: int) -> bool:
-        return target.may_merge(position) and text.joins_noun_phrase(position)
-
-    applies = {
-        "replace": target.may_replace,
-        "insert": target.may_insert_after,
-        "merge": is_noun_phrase,
-    }
-    return masks_where(target, applies)
-
-
-def masks_where(target: Editor, applies: Mapping[str, Callable[[int], bool]]) -> list[Mask]:
-    """`applies` says, for each kind of action, whether it may be made at a position."""
-    return [
+    """Every place where an action applies and the constraints allow it, from left to right."""
+    places = [
         Mask.at(target.text, kind, position)
         for position in range(len(target.text))
-        for kind in target.settings.actions
-        if applies[kind](position)
+        for kind, action in target.actions.items()
+        if action.applies(target, position)
     ]
+    return [mask for mask in places if target.allows(mask)]
 
 
 def fill_ins(
     target: Editor, places: Sequence[Mask], made: Sequence[Edit] = (), sketch: bool = False
 ) -> Steps[list[list[Edit]]]:
-    """For each mask, the words with p_MLM > k that may be written there, the likeliest first.
-
-    `sketch` is for `clare-frugal`. It finds nine in ten of them, and a few others.
-    """
-    original = target.text.string
-    contexts = [mask.context(original, made) for mask in places]
-    if target.settings.random_words:
-        proposals = yield from _random_words(target, len(places))
-    else:
-        proposals = yield from _likely_words(target, places, contexts, sketch)
-    edits = []
-    for mask, words, (left, right) in zip(places, proposals, contexts, strict=True):
-        old = original[mask.start : mask.end]
-        edits.append(mask.each_filled(target.writable(words, left, old, right)))
-    return (yield from target.saying_the_same(places, edits, made))
-
-
-def _likely_words(
-    target: Editor, places: Sequence[Mask], contexts: Sequence[tuple[str, str]], sketch: bool
-) -> Steps[list[list[str]]]:
-    settings = target.settings
-    asked = [
-        (target.as_read(left), target.as_read(right), settings.top_k) for left, right in contexts
+    """For each mask, what its action proposes and may be written there, before the filter."""
+    proposals = yield from target.proposals(places, made, sketch)
+    edits = [
+        target.written(mask, words, made) for mask, words in zip(places, proposals, strict=True)
     ]
-    if sketch:
-        text = target.as_read(target.text.string)
-        predictions = yield from Sketch([(text, *mask) for mask in asked])
-    else:
-        predictions = yield from Fill(asked)
-    likely = []
-    for mask, words in zip(places, predictions, strict=True):
-        k = settings.k(mask.kind)
-        likely.append([word for word, probability in words if probability > k])
-    return likely
-
-
-def _random_words(target: Editor, mask_count: int) -> Steps[list[list[str]]]:
-    """The paper's ablation without the masked language model."""
-    [vocabulary] = yield from Vocabulary([None])
-    size = min(target.settings.random_words, len(vocabulary))
-    return [target.rng.sample(vocabulary, size) for _ in range(mask_count)]
+    return (yield from target.passing(places, edits, made, costly=False))
 
 
 def options(
@@ -125,8 +76,7 @@ def candidates(
 ) -> Steps[list[list[Edit]]]:
     """For each mask, the paper's set Z: the fill-ins that keep the text similar to the original."""
     proposed = yield from fill_ins(target, places, made)
-    groups = [(mask.position, edits) for mask, edits in zip(places, proposed, strict=True)]
-    return (yield from target.similar(groups, made))
+    return (yield from target.passing(places, proposed, made, costly=True))
 
 
 def score(
@@ -198,14 +148,14 @@ def apply_best_first(target: Target, agenda: Agenda) -> Outcome:
         if action.mask.claims & claimed:
             continue
 
-        # In the paper this is simply the action's best edit: there are no judges.
-        edit = yield from target.first_valid(made, action.edits)
+        # Under the paper's constraints, this is simply the action's best edit.
+        edit = yield from target.first_accepted(made, action.edits)
         if edit is None:
             continue
         if len(made) == target.settings.max_edits:
             return Stop.CAP  # the paper's limit T
-        if not target.within_cap([*made, edit]):
-            stop = Stop.CAP if target.over_cap([*made, edit]) else stop
+        if target.over_cap([*made, edit]):
+            stop = Stop.CAP
             continue
 
         made.append(edit)

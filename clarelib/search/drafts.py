@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from clarelib.requests import Steps
 from clarelib.search import clare, released
-from clarelib.search.actions import Action, Mask, Option
+from clarelib.search.masks import Action, Mask, Option
 from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
@@ -30,7 +30,7 @@ def search(target: Target) -> Outcome:
 
 
 def released_search(target: Target) -> Outcome:
-    shortlist = yield from Shortlist.draft(target, released.masks(target))
+    shortlist = yield from Shortlist.draft(target, clare.masks(target))
     agenda = DraftedAgenda(target, shortlist)
     return (yield from released.apply_refilled(target, agenda, _best_drafts))
 
@@ -52,12 +52,12 @@ class Shortlist:
 
     @classmethod
     def draft(
-        cls, target: Target, places: Sequence[Mask], made: Sequence[Edit] = ()
+        cls, target: Target, places: Sequence[Mask], made: Sequence[Edit] = (), sketch: bool = False
     ) -> "Steps[Shortlist]":
         drafted: list[tuple[float, Option]] = []
         for start in range(0, len(places), clare.MASKS_AT_ONCE):
             part = places[start : start + clare.MASKS_AT_ONCE]
-            options = yield from clare.options(target, part, made)
+            options = yield from clare.options(target, part, made, sketch)
             drafts = yield from target.draft_each([edit for _, edit in options], made)
             drafted += zip(drafts, options, strict=True)
         return cls(target, [option for _, option in sorted(drafted)], made)
@@ -67,7 +67,7 @@ class Shortlist:
         spare = 0
         while self._unchecked(self._best(count, a_mask)):
             unchecked = self._unchecked(self._best(count + spare, a_mask + spare))
-            verdicts = yield from self.target.each_similar(unchecked, self.made)
+            verdicts = yield from self.target.each_passes(unchecked, self.made)
             self.passes.update(zip((edit for _, edit in unchecked), verdicts, strict=True))
             # A strict filter would otherwise take many small rounds.
             spare += SPARE

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from clarelib.requests import Steps
 from clarelib.results import Stop
 from clarelib.search import clare
-from clarelib.search.actions import Mask
+from clarelib.search.actions import INSERT, MERGE, REPLACE, are_two_words, has_room_after, is_word
+from clarelib.search.editor import Editor
+from clarelib.search.masks import Mask
 from clarelib.search.target import Outcome, Target
 from clarelib.text import Edit
 
@@ -30,30 +32,30 @@ Refill = Callable[[Target, Mask, Sequence[Edit]], Steps[list[Edit]]]
 
 
 def search(target: Target) -> Outcome:
-    actions = yield from clare.build_actions(target, masks(target))
+    actions = yield from clare.build_actions(target, clare.masks(target))
     return (yield from apply_refilled(target, clare.Agenda(actions), _all_candidates))
 
 
-def masks(target: Target) -> list[Mask]:
-    text = target.text
-
-    def may_replace(position: int) -> bool:
-        is_stop_word = target.language.is_stop_word(text.words[position])
-        return target.may_replace(position) and not is_stop_word
-
-    def may_insert_after(position: int) -> bool:
-        return target.may_insert_after(position) and position + 1 < len(text)
-
-    def may_merge(position: int) -> bool:
-        return target.may_merge(position) and _tags_merge(target, position)
-
-    applies = {"replace": may_replace, "insert": may_insert_after, "merge": may_merge}
-    return clare.masks_where(target, applies)
+def _is_content_word(row: Editor, position: int) -> bool:
+    return is_word(row, position) and not row.language.is_stop_word(row.text.words[position])
 
 
-def _tags_merge(target: Target, position: int) -> bool:
-    first, second = target.text.tags[position : position + 2]
-    return position >= FIRST_MERGE_POSITION and second in MERGES_WITH.get(first, ())
+def _has_room_before_next(row: Editor, position: int) -> bool:
+    return has_room_after(row, position) and position + 1 < len(row.text)
+
+
+def _tags_merge(row: Editor, position: int) -> bool:
+    if position < FIRST_MERGE_POSITION or not are_two_words(row, position):
+        return False
+    first, second = row.text.tags[position : position + 2]
+    return second in MERGES_WITH.get(first, ())
+
+
+ACTIONS = {
+    "replace": REPLACE._replace(applies=_is_content_word),
+    "insert": INSERT._replace(applies=_has_room_before_next),
+    "merge": MERGE._replace(applies=_tags_merge),
+}
 
 
 def _all_candidates(target: Target, mask: Mask, made: Sequence[Edit]) -> Steps[list[Edit]]:
@@ -62,8 +64,8 @@ def _all_candidates(target: Target, mask: Mask, made: Sequence[Edit]) -> Steps[l
 
 
 def _clash(mask: Mask, other: Mask) -> bool:
-    """Nothing may overlap a Merge, and no two Inserts may stand side by side."""
-    if "merge" in (mask.kind, other.kind):
+    """No word goes twice, nothing overlaps a Merge, and no two Inserts stand side by side."""
+    if "merge" in (mask.kind, other.kind) or "insert" not in (mask.kind, other.kind):
         return bool(mask.claims & other.claims)
     return mask.kind == other.kind == "insert" and abs(mask.position - other.position) == 1
 
@@ -91,7 +93,7 @@ def apply_refilled(target: Target, agenda: clare.Agenda, refill: Refill) -> Outc
         answer_to = dict(zip(edits, answers, strict=True))
         ranked = sorted((target.goal.distance(answer_to[edit]), edit) for edit in answer_to)
         helpful = [edit for distance, edit in ranked if current - distance >= least_drop]
-        best = yield from target.first_valid(made, helpful)
+        best = yield from target.first_accepted(made, helpful)
         if best is None:
             continue
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from clarelib.requests import (
@@ -9,17 +10,15 @@ from clarelib.requests import (
     Confirm,
     Draft,
     Ledger,
-    Opinion,
     OutOfQueries,
     Probabilities,
     Steps,
     VictimInput,
 )
 from clarelib.results import Stop
-from clarelib.search.actions import MAX_JUDGED
-from clarelib.search.editor import Editor
+from clarelib.search.editor import Editor, Parts, TooLong
 from clarelib.search.goal import Goal
-from clarelib.search.rules import TooLong
+from clarelib.search.masks import MAX_JUDGED
 from clarelib.settings import Settings
 from clarelib.text import Edit, around, by_span
 
@@ -60,21 +59,21 @@ class Target(Editor):
         self,
         row: VictimInput,
         settings: Settings,
+        parts: Parts,
         victim: VictimFacts,
         clean: Probabilities,
         goal: Goal,
         ledger: Ledger,
     ) -> None:
-        text, text_pair = (row, None) if isinstance(row, str) else row
-        must_cut = settings.truncate and victim.too_long(row)
-        super().__init__(
-            text, text_pair, settings, victim.reserved, victim.too_long if must_cut else None
-        )
         self.victim = victim
         self.clean = clean
         self.goal = goal
         self.ledger = ledger
         self.flipping: list[list[Edit]] = []
+
+        text, text_pair = (row, None) if isinstance(row, str) else row
+        too_long = victim.too_long if settings.truncate and victim.too_long(row) else None
+        super().__init__(text, text_pair, settings, parts, victim.reserved, too_long)
 
     def classify(self, edit_sets: Iterable[Iterable[Edit]]) -> Steps[list[Probabilities]]:
         """The victim's answer for each set of edits. Each is a query."""
@@ -92,7 +91,7 @@ class Target(Editor):
         return answers
 
     def _note_flips(self, edit_sets: Iterable[list[Edit]], answers: list[Probabilities]) -> None:
-        if self.settings.judges:
+        if self.judges:
             both = zip(edit_sets, answers, strict=True)
             self.flipping += [edits for edits, answer in both if self.flips(answer)]
 
@@ -125,33 +124,18 @@ class Target(Editor):
         [answer] = yield from Confirm([edited])
         return self.flips(answer)
 
-    def keeps_label(self, edits: Sequence[Edit]) -> Steps[bool]:
-        """Whether each judge that the settings ask for accepts the edits, the cheapest first."""
-        return (
-            (yield from self.reads_well(edits))
-            and (yield from self._task_judge_accepts(edits))
-            and (yield from self.keeps_meaning(edits))
-        )
-
-    def _task_judge_accepts(self, edits: Sequence[Edit]) -> Steps[bool]:
-        if self.settings.max_task_doubt is None:
-            return True
-        texts = [self.victim_input(), self.victim_input(edits)]
-        questions = [(text, self.victim.classes, self.settings.question) for text in texts]
-        before, after = yield from Opinion(questions)
-        doubt = before[self.goal.gold] - after[self.goal.gold]
-        return doubt <= self.settings.max_task_doubt
-
-    def first_valid(self, made: Sequence[Edit], ranked: Sequence[Edit]) -> Steps[Edit | None]:
-        """The first of the ranked edits that the judges accept, on top of those already made."""
-        for edit in ranked[:MAX_JUDGED]:
-            if (yield from self.keeps_label([*made, edit])):
+    def first_accepted(self, made: Sequence[Edit], ranked: Sequence[Edit]) -> Steps[Edit | None]:
+        """The first of the ranked edits that the constraints allow, on top of those made."""
+        fitting = (edit for edit in ranked if self.go_together([*made, edit]))
+        for edit in islice(fitting, MAX_JUDGED):
+            if (yield from self.accepts([*made, edit])):
                 return edit
         return None
 
     def succeeds(self, edits: Sequence[Edit]) -> Steps[bool]:
-        """Whether the judges accept the edits, and the victim confirms them."""
-        return (yield from self.keeps_label(edits)) and (yield from self.confirm(edits))
+        """Whether the constraints allow the edits, and the victim confirms them."""
+        is_allowed = self.go_together(edits) and (yield from self.accepts(edits))
+        return is_allowed and (yield from self.confirm(edits))
 
     def shorten(self, made: Sequence[Edit], spare: Iterable[Edit]) -> Steps[list[Edit]]:
         """Takes back, one by one, those of the spare edits that a success does not need."""

@@ -10,18 +10,21 @@ from filelock import FileLock
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
-import clarelib.search
+import clarelib
 from clarelib import Results
-from clarelib.api import ATTACKER_OPTIONS, HELPER_ROLES
-from clarelib.files.digest import digest, file_digest
-from clarelib.files.identity import LATER_DEFAULTS, differences, fitted, is_outdated, make_identity
-from clarelib.files.manifests import read_manifest
-from clarelib.files.records import Recorder, row_digest
-from clarelib.language import ENGLISH
-from clarelib.quality.grammar import Grammar
+from clarelib.api import ATTACKER_OPTIONS, HELPER_ROLES, planned_identity
+from clarelib.files import (
+    differences,
+    digest,
+    file_digest,
+    is_outdated,
+    read_manifest,
+    row_digest,
+    write_run,
+)
+from clarelib.quality import Grammar, Metrics
 from clarelib.results import Json
 from clarelib.search import Search, method_name
-from clarelib.settings import make_settings
 
 from .folders import Folders, named
 from .profiles import Profile
@@ -30,7 +33,9 @@ from .victims import Victim
 
 
 def _our_searches() -> list[str]:
-    return [file_digest(path) for path in sorted(Path(clarelib.search.__path__[0]).glob("*.py"))]
+    package = Path(clarelib.__path__[0])
+    patterns = ["search/*.py", "audit/*.py", "audit/searches/*.py"]
+    return [file_digest(path) for pattern in patterns for path in sorted(package.glob(pattern))]
 
 
 # An edit to a search's file may or may not have been loaded, so both states go into a run's key.
@@ -79,10 +84,9 @@ class Attack:
         self.code = None if isinstance(method, str) else code_digest(method)
 
         # All that a run is known by, as far as it can be told with no model loaded.
-        settings = make_settings(method=method, **self.settings)
-        settings = fitted(settings, victim.facts.get("labels", []))
-        models = {role: self.models.get(role) or ENGLISH.models[role] for role in HELPER_ROLES}
-        self.wanted: Json = make_identity(method_name(method), settings, models) | {
+        helpers = {role: self.models.get(role) for role in HELPER_ROLES}
+        classes = victim.facts.get("labels", [])
+        self.wanted: Json = planned_identity(method, classes, **helpers, **self.settings) | {
             "victim_fingerprint": victim.facts.get("fingerprint"),
             "precision": self.models["precision"],
             "sim_encoder": profile.sim_encoder,
@@ -115,9 +119,9 @@ class Attack:
         return replace(best, rows=best.rows[: len(self.rows)], texts=self.rows)
 
     def _differences(self, manifest: Json) -> list[str]:
-        wanted = LATER_DEFAULTS | self.wanted
-        stored = LATER_DEFAULTS | manifest["identity"]
-        stored |= {"code": manifest.get("code"), "sim_encoder": manifest["metrics"]["encoder"]}
+        wanted = self.wanted
+        stored = manifest["identity"] | {"code": manifest.get("code")}
+        stored["sim_encoder"] = manifest["metrics"]["encoder"]
         # A run names only the models that it used, and one from before a refinement still stands.
         keys = (wanted.keys() & stored.keys()) - {"revision"}
         if wanted["precision"] == "auto":
@@ -155,15 +159,15 @@ class Attack:
         # Another job may be making the same records, and is waited for.
         with FileLock(out.with_suffix(".turn")):
             is_new_here = not any(out.parent.glob(f"{run}-*.jsonl"))
-            if earlier and is_new_here and len(earlier.rows) < len(self.rows):
-                _go_on_from(earlier, identity, out)
+            # A larger sample goes on from its export, so that a study can grow on another machine.
+            is_beginning = earlier and len(earlier.rows) < len(self.rows) and is_new_here
+            if earlier and is_beginning and not differences(earlier.identity, identity):
+                write_run(out, earlier.results, identity, earlier.manifest["noted"]["hardware"])
             # With a limit, records of a larger sample are no sign that rows have been lost.
             options = {"method": self.method, "out": out, "limit": len(self.rows)}
             return attacker.attack(self.rows, **options, **self.settings), out
 
     def run(self) -> Run:
-        from clarelib.quality.metrics import Metrics
-
         earlier = self.look_up()
         results, records = self._recorded(earlier)
         recorded = read_manifest(records)
@@ -188,7 +192,10 @@ class Attack:
             "grammar_failure": _grammar().failure if lacks_gerr else None,
         }
         run = Run(self.victim.dataset, manifest, measured, self.rows)
-        path = self.folders.exported / run.dataset / self.file_name(run)
+        # It takes the name of the export that it repeats, if there is one.
+        is_repeat = earlier.manifest.get("title") == self.title
+        name = earlier.path.name if earlier.path and is_repeat else self.file_name(run)
+        path = self.folders.exported / run.dataset / name
         # A trial on a few rows never takes the place of hours of work.
         if not path.is_file() or len(Run.read(path).rows) <= len(run.rows):
             run.write(path)
@@ -201,16 +208,6 @@ def _same_synonyms(stored: str, wanted: str) -> bool:
     if file == "demo_synonyms.tsv":
         return wanted == "demo"
     return wanted == "auto" or Path(wanted).name == file
-
-
-def _go_on_from(export: Run, identity: Json, out: Path) -> None:
-    """A larger sample goes on from its export, so that a study can grow on another machine."""
-    if differences(export.manifest["identity"], identity):
-        return
-    with Recorder(out, identity) as recorder:
-        recorder.begin(len(export.rows), export.manifest["noted"]["hardware"], answers={})
-        for result in export.results:
-            recorder.append(result)
 
 
 def revisions(models: list[str | None]) -> dict[str, str]:

@@ -14,11 +14,9 @@ from typing import NamedTuple
 import pandas as pd
 import pydantic
 
+from clarelib.audit.reading import Columns, read_examples
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import file_digest
-from clarelib.files.downloads import CLARE_AUTHORS
-from clarelib.files.examples import Columns, read_examples
-from clarelib.files.rows import match_labels
+from clarelib.files import CLARE_AUTHORS, file_digest, match_labels
 from clarelib.requests import VictimInput
 from clarelib.text import split_words
 

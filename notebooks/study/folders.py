@@ -7,8 +7,7 @@ from pathlib import Path
 
 from clarelib import ClareError
 from clarelib.errors import one_line
-from clarelib.files.digest import digest
-from clarelib.files.outputs import write_whole
+from clarelib.files import digest, write_whole
 from clarelib.results import Json
 
 from .paths import default_root, home, is_checkout

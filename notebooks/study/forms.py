@@ -7,9 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from clarelib import Result
-from clarelib.files.digest import digest, file_digest
-from clarelib.files.outputs import spreadsheet_csv, write_whole
-from clarelib.report.page import render
+from clarelib.files import digest, file_digest, render, spreadsheet_csv, write_whole
 from clarelib.requests import texts_of
 from clarelib.results import Json
 

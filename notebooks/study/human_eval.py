@@ -7,10 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from clarelib import ClareError
-from clarelib.files.reading import read_records
-from clarelib.files.tables import Layout
-from clarelib.quality import intervals
-from clarelib.quality.intervals import Interval
+from clarelib.audit.reading import Layout, read_records
+from clarelib.quality import Interval, intervals
 from clarelib.results import Json
 
 from .forms import PREFERENCES, SIDES, Item, write_forms

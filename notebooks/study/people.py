@@ -5,25 +5,24 @@ The originals are cut in two halves. One was there to tune thresholds on, and th
 
 import csv
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-from clarelib import Edit, Result, Stop
-from clarelib.files.digest import digest
+from clarelib import Attacker, Edit, Result, Stop
+from clarelib.audit import judges
+from clarelib.audit.presets import NATURAL, TOPICS
+from clarelib.files import digest
 from clarelib.language import ENGLISH
-from clarelib.requests import INVALID_FROM
+from clarelib.quality import SCORING_JUDGE
+from clarelib.requests import INVALID_FROM, Opinion, predicted
 from clarelib.results import Json
-from clarelib.search.editor import MAX_DOUBT, Editor
-from clarelib.settings import NATURAL, TOPICS, Settings
-from clarelib.text import Text, detokenise
-
-if TYPE_CHECKING:
-    from clarelib.models.helpers import Helpers
+from clarelib.search import Goal, Judge
+from clarelib.text import Text
 
 MAX_WORDS = 130  # near the study's rows; longer ones would take most of the time
 SENTIMENT = ("negative", "positive")
@@ -94,77 +93,52 @@ def _items(place: Path, names: tuple[str, ...]) -> Iterator[Item]:
                 yield Item(name, success, is_good=False)
 
 
-def _windows(success: Result, size: int | None = None) -> list[tuple[str, str]]:
-    row = Editor(success.text, None, Settings())
-    windows = []
-    for edit in success.edits:
-        position = max(0, row.text.position_of(edit))
-        [(before, after)] = row.windows(position, [edit], size=size)
-        windows.append((detokenise(before), detokenise(after)))
-    return windows
-
-
-def _not_entailed(helpers: "Helpers", success: Result) -> float:
-    windows = [pair for size in ENGLISH.entailed_windows for pair in _windows(success, size)]
-    both_ways = windows + [(after, before) for before, after in windows]
-    return float(1 - min(helpers.of("judge").entailment(both_ways)))
-
-
-def _rise_in_loss(helpers: "Helpers", success: Result) -> float:
-    texts = [text for window in _windows(success) for text in window]
-    losses = helpers.of("language_model").loss(texts)()
-    return float(max(new - old for old, new in zip(losses[::2], losses[1::2], strict=True)))
-
-
-def _fall_in_opinion(helpers: "Helpers", success: Result) -> float:
-    classes = ENTAILMENT if success.text_pair else SENTIMENT
-    original = (success.text, success.text_pair) if success.text_pair else success.text
-    questions = [(text, classes, None) for text in (original, success.final)]
-    old, new = helpers.of("task_judge").opinions(questions)
-    # Where the source gives no label, the judge's own reading of the original stands in.
-    gold = classes.index(success.label) if success.label else old.index(max(old))
-    return float(old[gold] - new[gold])
-
-
-def _contradicted(helpers: "Helpers", success: Result) -> float:
-    [doubt] = helpers.of("judge").doubts([success])
-    return float(doubt)
-
-
 class Test(NamedTuple):
-    """One way to doubt an edit."""
+    """One of the library's judges, with the doubt over which it flags an edit."""
 
-    role: str  # of the model that it asks
-    doubt: "Callable[[Helpers, Result], float]"
-    threshold: object
+    judge: type[Judge]
+    threshold: float
     sources: tuple[str, ...] = MEANING
+    model: str | None = None  # if it is not the usual one
 
 
 TESTS = {
-    "two-way entailment": Test("judge", _not_entailed, round(1 - NATURAL["least_entailment"], 2)),
+    "two-way entailment": Test(judges.Entails, round(1 - NATURAL["least_entailment"], 2)),
     "rise in loss": Test(
-        "language_model",
-        _rise_in_loss,
-        NATURAL["max_loss_rise"],
-        ("rated attacks", "rated reviews"),
+        judges.ReadsWell, NATURAL["max_loss_rise"], ("rated attacks", "rated reviews")
     ),
-    "no contradiction": Test("judge", _contradicted, MAX_DOUBT),
-    "task judge": Test("task_judge", _fall_in_opinion, TOPICS["max_task_doubt"]),
-    "scoring judge": Test("judge", _contradicted, INVALID_FROM),
+    "no contradiction": Test(judges.DoesNotContradict, judges.MAX_CONTRADICTION),
+    "task judge": Test(judges.KeepsClass, TOPICS["max_task_doubt"]),
+    "scoring judge": Test(judges.DoesNotContradict, INVALID_FROM, model=SCORING_JUDGE),
 }
+
+
+def _doubt(test: Test, attacker: Attacker, success: Result) -> float:
+    target = attacker.target(success.text, success.text_pair, side="text")
+    if test.judge is judges.KeepsClass:
+        # Where the source gives no label, the judge's own reading of the original stands in.
+        classes = target.victim.classes
+        [opinion] = attacker.run(Opinion([(target.victim_input(), classes, None)]))
+        target.goal = Goal(classes.index(success.label) if success.label else predicted(opinion))
+    return attacker.run(test.judge(target).doubt(success.edits))
 
 
 def measure(name: str, place: Path, device: str, precision: str) -> Json:
     """For each item of the reported half, without its text: what people said, and the doubt."""
-    from clarelib.models.helpers import SCORING_JUDGE, Helpers, shared_runner
-
     test = TESTS[name]
-    judge = SCORING_JUDGE if name == "scoring judge" else None
-    helpers = Helpers(shared_runner(device, precision), judge=judge)
-    lines = [
-        (item.source, item.is_good, round(test.doubt(helpers, item.success), 4))
-        for item in _items(place, test.sources)
-        if int(digest(item.success.text), 16) % 2 == 1
-    ]
+
+    def attacker_of(classes: tuple[str, ...]) -> Attacker:
+        """No judge reads the victim's answers, so it gives every text the first class."""
+        options: Json = {"device": device, "precision": precision, "judge": test.model}
+        return Attacker(lambda texts: [classes[0]] * len(texts), class_names=classes, **options)
+
+    of_texts, of_pairs = attacker_of(SENTIMENT), attacker_of(ENTAILMENT)
+    lines = []
+    for source, success, is_good in _items(place, test.sources):
+        if int(digest(success.text), 16) % 2 == 1:
+            doubt = _doubt(test, of_pairs if success.text_pair else of_texts, success)
+            lines.append((source, is_good, round(doubt, 4)))
+
     items = pd.DataFrame(lines, columns=["source", "good", "doubt"])
-    return {"model": helpers.name(test.role), "items": items.to_csv(index=False)}
+    model = test.model or ENGLISH.models[test.judge.models[0]]
+    return {"model": model, "items": items.to_csv(index=False)}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from clarelib.files.outputs import spreadsheet_csv, write_whole
+from clarelib.files import spreadsheet_csv, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from clarelib.api import planned_identity
 from clarelib.errors import ClareError, check_names, explained
-from clarelib.files.values import read_value
+from clarelib.files import read_value
 from clarelib.results import Json
 from clarelib.search import METHODS
-from clarelib.settings import Similarity, make_settings
+from clarelib.settings import Similarity
 
 from .datasets import SOURCES, Source
 from .paths import home
@@ -171,7 +172,7 @@ class Profile(pydantic.BaseModel):
         check_names(self.baselines, METHODS, "method in baselines")
         check_names([self.augment_method], [*METHODS, "clare-sampled"], "method")
         for source in self.sources.values():
-            make_settings(source.preset, **self.settings)
+            planned_identity("clare", preset=source.preset, **self.settings)
         return self
 
     @property

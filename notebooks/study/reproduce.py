@@ -35,7 +35,7 @@ def reproduce(names: Sequence[str], parameters: Json) -> None:
 def _run(names: Sequence[str], parameters: Json) -> None:
     study = Study(**parameters)
     if study.profile.device != "auto" and not study.replay:
-        from clarelib.models.hardware import best_device
+        from clarelib.models.public import best_device
 
         best_device(study.profile.device)  # so that a card that cannot be used is named at once
     # The kernel is started as `python`, which must be this one even if it was never activated.

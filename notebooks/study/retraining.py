@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from clarelib.quality.intervals import Interval, difference, estimate, share
+from clarelib.quality import Interval, difference, estimate, share
 
 from .runs import Run
 from .study import Study

@@ -14,11 +14,16 @@ import pandas as pd
 
 from clarelib import ClareError, Result, Results
 from clarelib.errors import one_line
-from clarelib.files.digest import digest
-from clarelib.files.manifests import FORMAT, manifest_path, read_manifest
-from clarelib.files.outputs import write_whole
-from clarelib.files.records import row_digest
-from clarelib.quality.scores import scores
+from clarelib.files import (
+    FORMAT,
+    current_record,
+    digest,
+    manifest_path,
+    read_manifest,
+    row_digest,
+    write_whole,
+)
+from clarelib.quality import scores
 from clarelib.results import Json
 
 from . import datasets
@@ -36,6 +41,7 @@ class Run:
     manifest: Json = field(default_factory=dict)
     rows: list[Json] = field(default_factory=list)
     texts: pd.DataFrame | None = None  # the data, if it is at hand
+    path: Path | None = None  # the file that it was read from
     missing: str = ""  # if it was never made: how the nearest stored run differs
 
     def __bool__(self) -> bool:
@@ -51,17 +57,17 @@ class Run:
         manifest = read_manifest(path)
         advice = "restore it, or delete it and run its notebook again"
         try:
-            rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+            rows = [current_record(json.loads(line)) for line in path.read_bytes().splitlines()]
             numbers = [row["index"] for row in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise ClareError(f"{path} is damaged ({one_line(error)}); {advice}") from error
-        count = manifest.get("rows", max(1, len(rows)))  # format 1 did not count its rows
+        count = manifest["rows"] or max(1, len(rows))
         if numbers != list(range(count)):
             raise ClareError(
                 f"{path} has {len(rows):,} lines, not the rows 0 to {count - 1:,} in order; "
                 f"{advice}"
             )
-        return cls(path.parent.name, manifest, rows)
+        return cls(path.parent.name, manifest, rows, path=path)
 
     def write(self, path: Path) -> None:
         manifest = self.manifest | {"format": FORMAT, "rows": len(self.rows)}

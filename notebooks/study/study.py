@@ -10,9 +10,7 @@ import pydantic
 
 from clarelib import ClareError
 from clarelib.errors import check_names
-from clarelib.files.digest import digest
-from clarelib.files.manifests import FORMAT
-from clarelib.files.outputs import write_whole
+from clarelib.files import FORMAT, digest, write_whole
 from clarelib.results import Json
 from clarelib.search import Search
 

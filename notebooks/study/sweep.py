@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from clarelib import ClareError
-from clarelib.quality.intervals import point_estimates
-from clarelib.quality.scores import PAPER_METRICS
+from clarelib.quality import PAPER_METRICS, point_estimates
 from clarelib.results import Json
 
 from . import datasets, tables

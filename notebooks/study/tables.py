@@ -8,9 +8,8 @@ import pandas as pd
 
 from clarelib import ClareError
 from clarelib.errors import check_names
-from clarelib.files.identity import is_superseded
-from clarelib.quality.intervals import Interval, difference, estimate
-from clarelib.quality.scores import PAPER_METRICS
+from clarelib.files import is_superseded
+from clarelib.quality import PAPER_METRICS, Interval, difference, estimate
 from clarelib.results import Json
 
 from . import datasets

@@ -15,17 +15,19 @@ import transformers
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from clarelib import Attacker, ClareError
-from clarelib.files.rows import match_labels
+from clarelib.files import match_labels
 from clarelib.language import ENGLISH
-from clarelib.models.hardware import DTYPES, describe
-from clarelib.models.infiller import Infiller
-from clarelib.models.language_model import LanguageModel
-from clarelib.models.linear import make_linear
-from clarelib.models.runner import Runner
-from clarelib.models.similarity import TransformerEncoder
-from clarelib.models.victims.transformer import TransformerClassifier
+from clarelib.models.public import (
+    DTYPES,
+    Infiller,
+    LanguageModel,
+    Runner,
+    TransformerClassifier,
+    TransformerEncoder,
+    describe,
+    make_linear,
+)
 from clarelib.results import Json
-from clarelib.settings import make_settings
 
 from .attacks import Attack
 from .paths import home
@@ -96,7 +98,7 @@ def time_textattack(attack: Attack, python: str) -> Json:
             "encoder": attack.models["encoder"],
             "hub_cache": HF_HUB_CACHE,
             "rows": list(zip(rows.text, golds, strict=True)),
-            "top_k": make_settings(**attack.settings).top_k,
+            "top_k": attack.wanted["top_k"],
             "stop_words": sorted(ENGLISH.stop_words),
             "seconds_a_row": TEXTATTACK_SECONDS,
         }

@@ -16,11 +16,15 @@ from filelock import FileLock
 from torch import Tensor, nn
 from transformers.trainer_utils import get_last_checkpoint
 
-from clarelib.files.digest import digest
-from clarelib.files.outputs import write_whole
-from clarelib.models.hardware import best_device, best_precision, without_cudnn_attention
-from clarelib.models.loading import load_model, load_tokenizer
-from clarelib.models.victims.textcnn import TextCNN
+from clarelib.files import digest, write_whole
+from clarelib.models.public import (
+    TextCNN,
+    best_device,
+    best_precision,
+    load_model,
+    load_tokenizer,
+    without_cudnn_attention,
+)
 from clarelib.requests import VictimInput
 from clarelib.results import Json
 

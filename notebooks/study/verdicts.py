@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from clarelib.quality.intervals import Interval, Z
+from clarelib.quality import Interval, Z
 
 LEAST_ROWS = 10  # below this, a bootstrap interval is too often a single point to decide anything
 ALPHA = 0.05

@@ -14,8 +14,7 @@ import transformers
 
 import clarelib
 from clarelib.api import HELPER_ROLES
-from clarelib.files.identity import is_superseded
-from clarelib.files.rows import label_key
+from clarelib.files import is_superseded, label_key
 from clarelib.results import Json, Result
 from clarelib.settings import Settings
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from clarelib import Attacker, ClareError
 from clarelib.api import ATTACKER_OPTIONS
-from clarelib.files.rows import label_key
-from clarelib.quality.intervals import estimate
+from clarelib.files import label_key
+from clarelib.quality import estimate
 from clarelib.requests import predicted
 from clarelib.results import Json
 

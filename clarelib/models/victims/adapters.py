@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from transformers import PreTrainedModel
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import digest, tensors_digest
+from clarelib.files.hashes import digest, tensors_digest
 from clarelib.models.loading import load_model
 from clarelib.results import Json
 

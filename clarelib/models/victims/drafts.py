@@ -13,7 +13,9 @@ In the shapes below, `tokens` are those of the unedited text, and `new` those th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -121,28 +123,23 @@ class Drafter:
     def drafts(self, text: Tokens, watched: int, edited: Sequence[Tokens]) -> Tensor:
         """For each edited text, the estimated change in the watched class's log-odds."""
         splices = [Splice.between(text, other) for other in edited]
-        batches = self._batches(dict.fromkeys(splices), len(text.ids))
-        with self.runner.working("drafts"):
-            layers = self._trace(text, watched)
-            drafts = torch.cat([self._drafts(layers, batch) for batch in batches])
-
-        in_batch_order = (splice for batch in batches for splice in batch)
-        place_of = {splice: place for place, splice in enumerate(in_batch_order)}
-        places = self.runner.send([place_of[splice] for splice in splices])
-        return drafts[places]
-
-    def _batches(self, splices: Iterable[Splice], tokens: int) -> list[list[Splice]]:
-        """In each, every splice has as many new tokens."""
-        by_length = defaultdict(list)
-        for splice in splices:
+        by_length = defaultdict(list)  # in a batch, every splice has as many new tokens
+        for splice in dict.fromkeys(splices):
             by_length[len(splice.new)].append(splice)
-        # A new token holds a number for every head and old token, several times over.
-        most_new_tokens = self.runner.token_budget * 48 // max(64, tokens)
-        batches = []
-        for length, alike in by_length.items():
-            size = max(1, most_new_tokens // max(1, length))
-            batches += [alike[start : start + size] for start in range(0, len(alike), size)]
-        return batches
+
+        def cost(splice: Splice) -> float:
+            """A new token holds a number for every head and old token, several times over."""
+            return max(1, len(splice.new)) * max(64, len(text.ids)) / 48
+
+        drafts = []
+        with self.runner.working("drafts"):
+            work = partial(self._drafts, self._trace(text, watched))
+            for alike in by_length.values():
+                drafts += self.runner.in_batches("drafts", work, alike, cost)
+
+        place_of = {splice: place for place, splice in enumerate(chain(*by_length.values()))}
+        places = self.runner.send([place_of[splice] for splice in splices])
+        return torch.cat(drafts)[places]
 
     def _by_head(self, projected: Tensor) -> Tensor:
         """From (tokens, width) to (heads, tokens, head size)."""

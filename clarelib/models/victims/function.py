@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import digest, tensors_digest
+from clarelib.files.hashes import digest, tensors_digest
 from clarelib.models.victims.answers import Classes, Scale
 from clarelib.models.victims.classifier import SAME, AnswerPath, Classifier, Paths
 from clarelib.requests import NO_CLASS, Decided, Probabilities, VictimInput

@@ -8,17 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import tensors_digest
+from clarelib.files.hashes import tensors_digest
 from clarelib.files.values import is_import_name
 from clarelib.models.runner import Runner
 from clarelib.models.victims.classifier import Classifier
 from clarelib.models.victims.function import FunctionClassifier, from_estimator, retrying
-from clarelib.models.victims.inspecting import is_quantised, output_names
-from clarelib.models.victims.prompted import LocalModel
-from clarelib.models.victims.served import ServedModel
 from clarelib.models.victims.textcnn import TextCNN
-from clarelib.models.victims.transformer import TransformerClassifier
-from clarelib.prompts import Prompted
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 TEXT_CLASSIFICATION = ("text-classification", "sentiment-analysis", "")
@@ -39,6 +34,10 @@ def load_classifier(victim: object, runner: Runner) -> Classifier:
         model = TextCNN.load(Path(name)).to(runner.device)
         fingerprint = tensors_digest(model.state_dict().values())
         return FunctionClassifier(name, model.probabilities, model.labels, fingerprint=fingerprint)
+
+    # Only now, since transformers takes seconds to import, and a function needs none of it.
+    from clarelib.models.victims.transformer import TransformerClassifier
+
     return TransformerClassifier.load(name, runner)
 
 
@@ -60,8 +59,9 @@ def _comes_from(library: str, victim: object) -> bool:
 
 def _from_object(victim: Any, name: str | None, runner: Runner) -> Classifier:
     kind = type(victim).__name__
-    if isinstance(victim, Prompted):
-        return ServedModel(victim) if victim.is_served else LocalModel(victim, runner)
+    if hasattr(victim, "as_classifier"):  # it knows how it is run
+        classifier: Classifier = victim.as_classifier(runner)
+        return classifier
     if isinstance(victim, tuple) and len(victim) == 2 and hasattr(victim[0], "config"):
         model, tokenizer = victim
         return _from_transformer(name, model, tokenizer, runner)
@@ -73,6 +73,8 @@ def _from_object(victim: Any, name: str | None, runner: Runner) -> Classifier:
             )
         return _from_transformer(name, victim.model, victim.tokenizer, runner, copy.copy(victim))
     if _comes_from("sentence_transformers.cross_encoder", victim):
+        from clarelib.models.victims.inspecting import output_names
+
         predict = partial(victim.predict, show_progress_bar=False)
         return FunctionClassifier(name or kind, predict, output_names(kind, victim.model.config))
     if _comes_from("sklearn", victim) or hasattr(victim, "classes_"):
@@ -94,6 +96,9 @@ def _from_object(victim: Any, name: str | None, runner: Runner) -> Classifier:
 def _from_transformer(
     name: str | None, model: Any, tokenizer: Any, runner: Runner, pipeline: Any = None
 ) -> Classifier:
+    from clarelib.models.victims.inspecting import is_quantised
+    from clarelib.models.victims.transformer import TransformerClassifier
+
     name = name or model.name_or_path or type(model).__name__
     if is_quantised(model):
         runner = Runner("cpu", "fp32")

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import BatchEncoding, Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.digest import tensors_digest
+from clarelib.files.hashes import tensors_digest
 from clarelib.models import packed
 from clarelib.models.loading import load_model, load_tokenizer, token_limit
 from clarelib.models.runner import Batch, Forward, Runner, Tokens

@@ -1,0 +1,1 @@
+"""The searches that are ours, and not the paper's."""

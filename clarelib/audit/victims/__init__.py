@@ -1,0 +1,1 @@
+"""A generative model as a victim, here or on a server."""
