@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -17,8 +18,6 @@ from clarelib.audit.doubts import training_rows
 from clarelib.audit.languages import check_language
 from clarelib.audit.presets import AUGMENTING, Preset, default_method, fitted, make_settings
 from clarelib.audit.reading.examples import Columns, read_examples
-from clarelib.audit.victims.loading import PromptedVictim
-from clarelib.audit.victims.prompts import Prompted
 from clarelib.errors import ClareError
 from clarelib.files.identity import make_identity
 from clarelib.files.outputs import check_output
@@ -98,10 +97,10 @@ class Results(results.Results):
         Returns:
             A line for each `edit` that fits ten rows or more of its `label`, the worst first. It
             has the `share` of those `rows` that are `broken`, in percent, with a 95% interval from
-            `low` to `high`. `control` is the share that a harmless word breaks. `is_weakness` says
-            whether the edit breaks more than that, beyond chance. A row counts as
+            `low` to `high`. `control` is the share that a harmless word breaks. A row counts as
             broken only if a judge finds that it still says the same; `flipped` counts the others
-            too, and `flips_many` is the same test on that count.
+            too. `flips_many` says whether those are more than the control's, beyond chance, and
+            `is_weakness` whether the judge also accepts enough of them.
 
         Example:
             >>> results = clarelib.attack(["It is a good film."], victim)
@@ -176,6 +175,7 @@ class Attacker:
         ray_address: str | None = None,
         **models: Any,
     ) -> None:
+        from clarelib.audit.victims.loading import load_classifier
         from clarelib.engine.cluster import start_cluster
         from clarelib.engine.engine import Engine
 
@@ -187,16 +187,15 @@ class Attacker:
             "precision": precision,
             **models,
         }
-        if isinstance(victim, Prompted):
-            victim = PromptedVictim(victim)
+        load = partial(load_classifier, victim)
         self.language = language
         self._to_close = ExitStack()
         self._in_use = threading.RLock()
         self._engines: Engines
         if workers is None and ray_address is None:
-            self._engines = Engine(victim, **options)
+            self._engines = Engine(load, **options)
         else:
-            cluster = start_cluster(workers, ray_address, victim, options)
+            cluster = start_cluster(workers, ray_address, load, options)
             self._engines = self._to_close.enter_context(cluster)
 
     @contextmanager

@@ -25,7 +25,7 @@ def no_local_data(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     """The waits between a function victim's tries, which are noted and not slept."""
-    from clarelib.models.victims.function import retrying
+    from clarelib.audit.victims.loading import retrying
 
     waits = []
     monkeypatch.setattr(retrying, "sleep", waits.append)

@@ -8,9 +8,9 @@ import time
 
 import torch
 from random_models import random_models, random_texts
+from stubs import engine_for
 
 from clarelib.audit.presets import make_settings
-from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.files.rows import Row
 from clarelib.models.runner import TOKEN_BUDGETS, Runner
@@ -31,7 +31,7 @@ def time_methods(device, tiny, rows):
     runner = Runner(device, "fp32" if tiny else "auto")
     runner.token_budget = TOKEN_BUDGETS["cuda"]
     models = random_models(runner, tiny, bias=50.0, for_baselines=True)
-    engine = Engine(
+    engine = engine_for(
         models.pop("victim"), runner=runner, pooling=GPU_POOLING, synonyms=AnyWords(), **models
     )
     attacks = {

@@ -4,17 +4,18 @@ import math
 import random
 import zlib
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from clarelib.audit.presets import make_settings
+from clarelib.audit.victims.loading import load_classifier
 from clarelib.engine.engine import Engine
 from clarelib.engine.services import victim_services
 from clarelib.files.rows import Row
 from clarelib.language import ENGLISH
 from clarelib.models.roles import ROLES
 from clarelib.models.victims.answers import Naming
-from clarelib.models.victims.loading import load_classifier
 from clarelib.models.victims.victim import check
 from clarelib.search import METHODS, Editor, parts_for
 from clarelib.text import split_words
@@ -150,8 +151,12 @@ class Models:
         return victim([text])[0]
 
 
+def engine_for(victim, **options):
+    return Engine(partial(load_classifier, victim), **options)
+
+
 def engine(classifier=victim, models=None, **options):
-    return Engine(
+    return engine_for(
         classifier,
         device="cpu",
         precision="fp32",

@@ -183,7 +183,7 @@ def test_a_planted_word_is_named_after_a_run_of_the_paper_too_with_the_true_reas
         results = clarelib.attack(reviews(20, 1000), victim, preset="paper", sim=None, **options)
         table = results.weaknesses(victim, reviews(80, 2000), **options)
         [first, *_] = conclusion(table.to_dict("records"))
-        assert word in first and ("a judge finds" in first) != is_weakness
+        assert word in first and ("may rightly change" in first) != is_weakness
 
 
 def test_weaknesses_need_the_runs_own_victim_and_count_copies_once():

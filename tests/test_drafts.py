@@ -9,7 +9,7 @@ from conftest import SST2
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
-from stubs import TEXTS, Models
+from stubs import TEXTS, Models, engine_for
 from tiny import tiny
 
 import clarelib
@@ -18,7 +18,6 @@ from clare_study.runs import Run
 from clarelib import ClareError
 from clarelib.audit.presets import make_settings
 from clarelib.audit.report.page import write_report
-from clarelib.engine.engine import Engine
 from clarelib.files.manifests import read_manifest
 from clarelib.files.rows import Row
 from clarelib.models.helpers import shared_runner
@@ -115,7 +114,7 @@ def test_a_splice_turns_one_text_into_the_other(before, after):
 
 @pytest.mark.slow
 def test_drafts_rank_a_real_victims_answers():
-    engine = Engine(SST2, device="cpu")
+    engine = engine_for(SST2, device="cpu")
     target = engine.target(
         Row(0, "We liked the quiet garden, but the red wine was warm."), make_settings(top_k=6)
     )

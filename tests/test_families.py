@@ -8,6 +8,7 @@ import pytest
 import stubs
 import torch
 import transformers
+from stubs import engine_for
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES as FAMILIES,
 )
@@ -15,7 +16,6 @@ from transformers.models.auto.modeling_auto import (
 import clarelib
 from clarelib import ClareError
 from clarelib.audit.presets import make_settings
-from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.requests import predicted
 
@@ -115,7 +115,7 @@ def outcome(model, words):
 
     settings, rows = make_settings(sim=None), [Row(*row) for row in enumerate(TEXTS)]
     try:
-        engine = Engine((model, words), **stubs.helpers() | {"precision": "bf16"})
+        engine = engine_for((model, words), **stubs.helpers() | {"precision": "bf16"})
         engine.check(rows, settings)
         results = list(engine.attack(rows[:1], "clare", settings))
     except ClareError:

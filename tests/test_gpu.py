@@ -17,9 +17,9 @@ import torch
 from gpu_benchmark import time_methods, time_plain_loop
 from random_helpers import save_all
 from random_models import demo_texts, random_models, random_texts
+from stubs import engine_for
 
 from clarelib.audit.presets import make_settings
-from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.files.rows import Row
 from clarelib.models.runner import Runner
@@ -57,7 +57,7 @@ def plain():
 
 def engine(runner, **options):
     models = random_models(runner, TINY)
-    return Engine(models.pop("victim"), runner=runner, **models, **options)
+    return engine_for(models.pop("victim"), runner=runner, **models, **options)
 
 
 def answers(engine):
@@ -127,7 +127,7 @@ def test_the_other_models_and_the_general_path_agree_with_the_cpu(
     other_models, precision, tolerance
 ):
     runners = Runner(DEVICE, precision), Runner("cpu", "fp32", fast_paths=False)
-    engines = [Engine(runner=runner, **other_models) for runner in runners]
+    engines = [engine_for(runner=runner, **other_models) for runner in runners]
     questions = [(text, ("sport", "business"), None) for text in TEXTS[:16]]
     for request in [Classify(TEXTS), Loss(TEXTS[:16]), Judge(PAIRS), Opinion(questions)]:
         found, expected = (torch.tensor(ask(one, request)) for one in engines)

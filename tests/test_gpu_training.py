@@ -2,17 +2,17 @@
 
 import torch
 from random_models import random_models
+from stubs import engine_for
 from test_gpu import DEVICE, ON_GPU
 
 from clare_study import datasets
 from clare_study.profiles import TEXTCNN, Recipe
 from clare_study.training import train
-from clarelib.engine.engine import Engine
 from clarelib.models.runner import Runner
 
 
 def probabilities(folder, device, texts):
-    return torch.tensor(Engine(folder, runner=Runner(device, "fp32")).predict(texts))
+    return torch.tensor(engine_for(folder, runner=Runner(device, "fp32")).predict(texts))
 
 
 def test_a_textcnn_trained_on_the_device_answers_there_as_on_the_cpu(tmp_path):

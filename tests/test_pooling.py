@@ -4,9 +4,9 @@ import pytest
 import stubs
 import torch
 from random_models import random_models, random_texts
+from stubs import engine_for
 
 import clarelib
-from clarelib.engine.engine import Engine
 from clarelib.engine.services import GPU_POOLING
 from clarelib.models import infiller
 from clarelib.models.runner import Runner
@@ -56,7 +56,7 @@ def test_drafts_and_sketches_halve_a_batch_that_runs_out_of_memory(kind, monkeyp
     def answers():
         runner = Runner("cpu", "fp32")
         models = random_models(runner, tiny=True)
-        engine = Engine(models.pop("victim"), runner=runner, **models)
+        engine = engine_for(models.pop("victim"), runner=runner, **models)
         engine.predict([text])
         if kind is Draft:
             edited = tuple(f"{left}the{right}" for left, right in sides)

@@ -15,14 +15,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from stubs import TEXTS
+from stubs import TEXTS, engine_for
 from tiny import tiny
 
 import clarelib
 from clare_study import datasets
 from clarelib import ClareError
 from clarelib.audit.presets import make_settings
-from clarelib.engine.engine import Engine
 from clarelib.files.rows import Row
 from clarelib.models import packed
 from clarelib.requests import Classify
@@ -35,7 +34,7 @@ def attack(victim, texts=TEXTS, **options):
 
 
 def checked(victim, **options):
-    engine = Engine(victim, **stubs.helpers() | options)
+    engine = engine_for(victim, **stubs.helpers() | options)
     engine.check([Row(*row) for row in enumerate(TEXTS)], make_settings())
     return engine
 

@@ -31,7 +31,7 @@ NATURAL: dict[str, Any] = {
     "least_entailment": 0.95,
     **thresholds(None),
     # The fewer the edits, the fewer the chances for a bad one.
-    "max_edits": 1,
+    "max_edits": 3,
     "undo": True,
 }
 # A text keeps its topic under edits that add to its meaning, so entailment asks too much there.
@@ -46,7 +46,7 @@ TOPICS: Json = {
 LABEL_RULE: Json = {"least_entailment": 0.8}
 
 # What `augment` changes in NATURAL, for English.
-AUGMENTING: Json = {"actions": [*KINDS, "slip"], "max_edits": 3, **LABEL_RULE}
+AUGMENTING: Json = {"actions": [*KINDS, "slip"], **LABEL_RULE}
 
 Preset = str | Sequence[str] | None
 

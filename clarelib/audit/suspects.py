@@ -6,16 +6,26 @@ moves the victim, and a word that moves it far on several rows is a *suspect*.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from statistics import fmean
+from typing import NamedTuple
 
+from clarelib.engine.engine import Engine
 from clarelib.requests import Steps
 from clarelib.search import Mask, Target, clare
 from clarelib.text import Edit
 
 MASKS_A_ROW = 8  # at which the infiller is asked for words
 # The words are tried on one row after another. After each, so many of the most harmful go on.
-KEPT = (300, 150, 100, 100, 100)
-MAX_SUSPECTS = 15  # for a class
+KEPT = (300, 150, 100, 50)
+MAX_SUSPECTS = 12  # for a class
+WHATEVER_THE_JUDGES_SAY = 2  # the most harmful of all are suspects, since judges doubt too much
+
+
+class Trial(NamedTuple):
+    target: Target
+    edit: Edit
+    drop: float  # in the gold label's log-odds
 
 
 def _insert_masks(target: Target) -> list[Mask]:
@@ -39,32 +49,43 @@ def _inserted(target: Target, words: Iterable[str]) -> list[Edit]:
     return edits
 
 
-def suspects(targets: Sequence[Target], words: set[str]) -> Steps[list[str]]:
-    """For the rows of one class: the most harmful words that a judge lets pass in some row."""
-    drops: dict[str, list[float]] = defaultdict(list)
-    tried_in: dict[str, list[tuple[Target, Edit]]] = defaultdict(list)
+def _most_harmful(targets: Sequence[Target], words: set[str]) -> Steps[dict[str, list[Trial]]]:
+    """The words that move these rows the most, the worst first, each with where it was tried."""
+    trials: dict[str, list[Trial]] = defaultdict(list)
     ranked: list[str] = []
+
+    def mean_drop(word: str) -> float:
+        return fmean(trial.drop for trial in trials[word])
 
     # Short rows cost the least, and one word counts for the most in them.
     usable = sorted(filter(_insert_masks, targets), key=lambda target: len(target.text))
     for target, kept in zip(usable, KEPT, strict=False):
-        untried = words - drops.keys()
+        untried = words - trials.keys()
         edits = _inserted(target, untried | set(ranked))
         answers = yield from target.classify_each(edits)
 
         at_first = target.goal.log_odds(target.clean)
         for edit, answer in zip(edits, answers, strict=True):
-            drops[edit.word].append(at_first - target.goal.log_odds(answer))
-            tried_in[edit.word].append((target, edit))
-        in_the_running = {*ranked, *(edit.word for edit in edits)}
-        ranked = sorted(in_the_running, key=lambda word: (-fmean(drops[word]), word))[:kept]
+            trials[edit.word].append(Trial(target, edit, at_first - target.goal.log_odds(answer)))
+        in_the_running = sorted({*ranked, *(edit.word for edit in edits)})
+        ranked = sorted(in_the_running, key=mean_drop, reverse=True)[:kept]
+    return {word: trials[word] for word in ranked if mean_drop(word) > 0}
 
-    found: list[str] = []
-    for word in ranked:
-        if len(found) == MAX_SUSPECTS or fmean(drops[word]) <= 0:
-            break
-        for target, edit in tried_in[word]:
-            if (yield from target.accepts([edit])):
-                found.append(word)
-                break
-    return found
+
+def _ever_accepted(trials: Sequence[Trial]) -> Steps[bool]:
+    for target, edit, _ in trials:
+        if (yield from target.accepts([edit])):
+            return True
+    return False
+
+
+def suspects(engine: Engine, targets: Sequence[Target], words: set[str]) -> list[str]:
+    """For the rows of one class: the most harmful words that the judges let pass in some row."""
+    harmful = engine.run(_most_harmful(targets, words))
+    found = list(harmful)[:WHATEVER_THE_JUDGES_SAY]
+    waiting = list(harmful)[WHATEVER_THE_JUDGES_SAY:]
+    while waiting and len(found) < MAX_SUSPECTS:
+        judged, waiting = waiting[:MAX_SUSPECTS], waiting[MAX_SUSPECTS:]
+        verdicts = engine.run_all(_ever_accepted(harmful[word]) for word in judged)
+        found += compress(judged, verdicts)
+    return found[:MAX_SUSPECTS]

@@ -15,7 +15,6 @@ from scipy import stats
 
 from clarelib.audit.doubts import label_rule
 from clarelib.audit.suspects import proposed_words, suspects
-from clarelib.engine import scheduler
 from clarelib.engine.attempt import make_target, refusal
 from clarelib.engine.engine import Engine
 from clarelib.engine.run import gives_same_labels, labelled_rows
@@ -33,6 +32,9 @@ MAX_SEARCHED = 100  # of the run's rows, for suspects
 MAX_HABITS = 100  # from its successes; the commonest are tried
 LEAST_ROWS = 10  # that a habit must fit, to be reported
 ALPHA = 0.05
+# The judges must accept this share of a habit's flips. At a place that was drawn by lot they doubt
+# most words, but one that does change the label they hardly ever accept.
+LEAST_ACCEPTED = 0.15
 COLUMNS = [
     "edit", "label", "rows", "broken", "share", "low", "high", "control", "is_weakness", "flipped",
     "flips_many",
@@ -90,7 +92,7 @@ def find_weaknesses(
         _try(target, [habit for habit in habits if habit.label == keys[target.goal.gold]])
         for target in tested
     ]
-    trials = scheduler.run_all(work, engine.services, engine.pooling)
+    trials = engine.run_all(work)
     return _table(list(chain(*trials)), dict(zip(keys, classes, strict=True)))
 
 
@@ -130,15 +132,16 @@ def _suspected(
     engine: Engine, searched: Sequence[Target], tested: Sequence[Target], keys: Sequence[Key]
 ) -> list[Habit]:
     """The held-out rows lend their words, but the victim is asked only about the run's rows."""
-    proposed = scheduler.run_all(map(proposed_words, searched), engine.services, engine.pooling)
+    proposed = engine.run_all(map(proposed_words, searched))
     texts = [target.text for target in [*searched, *tested[:MAX_SEARCHED]]]
     written = {word.lower() for text in texts for word in text.words if word.isalpha()}
     words = written.union(*proposed)
 
-    by_class = [[one for one in searched if one.goal.gold == gold] for gold in range(len(keys))]
-    work = [suspects(targets, words) for targets in by_class]
-    found = scheduler.run_all(work, engine.services, engine.pooling)
-    return [Habit("", word, key) for key, own in zip(keys, found, strict=True) for word in own]
+    habits = []
+    for gold, key in enumerate(keys):
+        of_class = [target for target in searched if target.goal.gold == gold]
+        habits += [Habit("", word, key) for word in suspects(engine, of_class, words)]
+    return habits
 
 
 def _check_same_victim(engine: Engine, results: Results, classes: list[Label]) -> None:
@@ -212,13 +215,13 @@ def _line(
 ) -> Json:
     broken = sum(trial.breaks for trial in trials)
     share = wilson(broken, len(trials))
+    flipped = sum(trial.flips for trial in trials)
 
-    def beats_control(hits: list[bool]) -> bool:
-        """The sign test, on the rows that only one of the two turns."""
-        turned = Counter(zip(hits, (trial.control_breaks for trial in trials), strict=True))
-        only_habit, only_control = turned[True, False], turned[False, True]
-        p_value = stats.binom.sf(only_habit - 1, only_habit + only_control, 0.5)
-        return bool(p_value < ALPHA / habit_count)  # of many habits, some would win by chance
+    # The sign test, on the rows that only one of the habit and the control turns.
+    only_habit = sum(trial.flips and not trial.control_breaks for trial in trials)
+    only_control = sum(trial.control_breaks and not trial.flips for trial in trials)
+    p_value = stats.binom.sf(only_habit - 1, only_habit + only_control, 0.5)
+    flips_many = bool(p_value < ALPHA / habit_count)  # of many habits, some would win by chance
 
     return {
         "edit": str(habit),
@@ -229,7 +232,7 @@ def _line(
         "low": share.low,
         "high": share.high,
         "control": 100 * sum(trial.control_breaks for trial in trials) / len(trials),
-        "is_weakness": beats_control([trial.breaks for trial in trials]),
-        "flipped": sum(trial.flips for trial in trials),
-        "flips_many": beats_control([trial.flips for trial in trials]),
+        "is_weakness": flips_many and broken >= LEAST_ACCEPTED * flipped,
+        "flipped": flipped,
+        "flips_many": flips_many,
     }

@@ -13,6 +13,7 @@ import torch
 from clarelib.engine.engine import Checked, Engine
 from clarelib.errors import ClareError, one_line
 from clarelib.files.rows import Row
+from clarelib.models.victims.loading import Loader
 from clarelib.requests import Probabilities, T, VictimInput
 from clarelib.results import Json, Result
 from clarelib.search import Search
@@ -28,9 +29,9 @@ ROWS_SENT_TO_CHECK = 100
 
 
 class _Worker:
-    def __init__(self, victim: object, options: Json, threads: int) -> None:
+    def __init__(self, load: Loader, options: Json, threads: int) -> None:
         torch.set_num_threads(threads)
-        self.victim = victim
+        self.load = load
         self.options = options
         self.engine: Engine | None = None
 
@@ -40,7 +41,7 @@ class _Worker:
     def call(self, work: Callable[[Engine], T]) -> T | ClareError:
         """An error is returned, not raised, since Ray would bury its message in a traceback."""
         try:
-            self.engine = self.engine or Engine(self.victim, **self.options)
+            self.engine = self.engine or Engine(self.load, **self.options)
             return work(self.engine)
         except ClareError as error:
             return error
@@ -137,7 +138,7 @@ class Cluster:
 
 @contextmanager
 def start_cluster(
-    count: int | None, address: str | None, victim: object, options: Json
+    count: int | None, address: str | None, load: Loader, options: Json
 ) -> Iterator[Cluster]:
     """Workers on the cluster at `address`, on the one already joined, or on a new local one."""
     if count is not None and count < 1:
@@ -145,7 +146,7 @@ def start_cluster(
     with _joined(address):
         import ray
 
-        workers = _start_workers(count, victim, options)
+        workers = _start_workers(count, load, options)
         try:
             starting = [worker.ready.remote() for worker in workers]
             _, late = ray.wait(starting, num_returns=len(workers), timeout=START_SECONDS)
@@ -180,7 +181,7 @@ def _joined(address: str | None) -> Iterator[None]:
         ray.shutdown()
 
 
-def _start_workers(count: int | None, victim: object, options: Json) -> list["ActorHandle"]:
+def _start_workers(count: int | None, load: Loader, options: Json) -> list["ActorHandle"]:
     import ray
 
     gpus = 0 if options.get("device") == "cpu" else int(ray.cluster_resources().get("GPU", 0))
@@ -201,4 +202,4 @@ def _start_workers(count: int | None, victim: object, options: Json) -> list["Ac
         max_task_retries=RESTARTS,
         scheduling_strategy="SPREAD",
     )(_Worker)
-    return [remote_worker.remote(victim, options, threads) for _ in range(count)]
+    return [remote_worker.remote(load, options, threads) for _ in range(count)]

@@ -20,7 +20,7 @@ from clarelib.models.roles import ROLES
 from clarelib.models.runner import Runner
 from clarelib.models.victims import victim as checking
 from clarelib.models.victims.answers import Naming
-from clarelib.models.victims.loading import load_classifier
+from clarelib.models.victims.loading import Loader
 from clarelib.models.victims.victim import Victim
 from clarelib.requests import (
     NO_CLASS,
@@ -62,7 +62,7 @@ def _as_stored(answer: Probabilities) -> Probabilities:
 class Engine:
     def __init__(
         self,
-        victim: object,
+        load: Loader,
         *,
         class_names: Sequence[Label] | None = None,
         on_label: Label = None,
@@ -80,23 +80,23 @@ class Engine:
         self.cache_size = cache_size
         if self.runner.device.type == "cuda":
             gc.collect()  # an earlier engine's victim may still hold the GPU's memory
-        self.given = victim if hasattr(victim, "classes_") else None  # it can be fitted again
+        self.load = load
         self.naming = Naming(class_names, on_label)
-        self._load(victim)
+        self._load()
         fingerprint = self.classifier.fingerprint
         self.helpers = Helpers(self.runner, find_language(language), fingerprint, **models)
         self.services = helper_services(self.helpers, cache_size)
 
-    def _load(self, victim: object) -> None:
+    def _load(self) -> None:
         with ONE_LOADS:
-            self.classifier = load_classifier(victim, self.runner)
+            self.classifier = self.load(self.runner)
         self.classes = self.classifier.classes(self.naming)
         self.victim: Victim | None = None
 
     def renew(self) -> None:
         """Forgets the answers of a victim that we hold no copy of. Its owner may change it."""
-        if self.given is not None:
-            self._load(self.given)
+        if self.classifier.can_be_fitted_again:
+            self._load()
         elif self.victim and self.classifier.is_opaque:
             self.services |= victim_services(self.victim, self.cache_size)
 
@@ -213,5 +213,8 @@ class Engine:
 
     def run(self, steps: Steps[T]) -> T:
         """Answers all that the steps ask, with no budget, and gives what they return."""
-        [outcome] = scheduler.run_all([steps], self.services, self.pooling)
+        [outcome] = self.run_all([steps])
         return outcome
+
+    def run_all(self, work: Iterable[Steps[T]]) -> list[T]:
+        return scheduler.run_all(work, self.services, self.pooling)

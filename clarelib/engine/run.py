@@ -1,16 +1,17 @@
 """One run from start to end: check the victim, match the labels, resume, attack what is left."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn, Protocol
+from typing import NoReturn
 
 from tqdm.auto import tqdm
 
-from clarelib.engine.engine import Checked
+from clarelib.engine.cluster import Cluster
+from clarelib.engine.engine import Checked, Engine
 from clarelib.errors import ClareError
 from clarelib.files.records import Recorder, row_digest
 from clarelib.files.rows import (
@@ -22,8 +23,8 @@ from clarelib.files.rows import (
     target_number,
 )
 from clarelib.models.victims.victim import gap
-from clarelib.requests import Probabilities, VictimInput, predicted
-from clarelib.results import Json, Label, Result, Results, Stop, on_evidence
+from clarelib.requests import predicted
+from clarelib.results import Label, Result, Results, Stop, on_evidence
 from clarelib.search import Search
 from clarelib.settings import Settings
 
@@ -37,17 +38,7 @@ LEAST_ROWS_TO_WARN = 10
 NEAR_CHANCE = 0.1
 
 
-class Engines(Protocol):
-    """An engine, or a cluster of them."""
-
-    def check(self, rows: Iterable[Row], settings: Settings) -> Checked: ...
-    def victim_identity(self) -> dict[str, str]: ...
-    def identity(self, method: str | Search, settings: Settings) -> Json: ...
-    def hardware(self) -> str: ...
-    def predict(self, texts: Sequence[VictimInput]) -> list[Probabilities]: ...
-    def attack(
-        self, rows: Sequence[Row], method: str | Search, settings: Settings
-    ) -> Iterator[Result]: ...
+Engines = Engine | Cluster
 
 
 def run_attack(

@@ -45,6 +45,11 @@ def current_manifest(manifest: Json) -> Json:
     return missing | manifest | {"identity": current_identity(manifest["identity"])}
 
 
+def is_shared(manifest: Json) -> bool:
+    """In format 1, run.manifest.json served run.jsonl and also run.old, whatever its ending."""
+    return bool(manifest["format"] == 1)
+
+
 def current_record(record: Json) -> Json:
     """Of a run or of an export."""
     stop = record["status"]

@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.formats import FORMAT, current_manifest
+from clarelib.files.formats import FORMAT, current_manifest, is_shared
 from clarelib.files.outputs import write_whole
 from clarelib.results import Json
+
+OPENING = b'{"index": '  # of every line of records
 
 
 def manifest_path(records: Path) -> Path:
@@ -35,15 +37,18 @@ def read_manifest(records: Path) -> Json:
     own = manifest_path(records)
     if own.is_file():
         return load_manifest(own)
-    # Format 1 named every manifest so, whatever the ending of its records.
     shared = records.with_suffix(".manifest.json")
-    if shared.is_file() and (manifest := load_manifest(shared))["format"] == 1:
+    if shared.is_file() and is_shared(manifest := load_manifest(shared)):
         return manifest
     raise ClareError(f"{records} is not a run's records: there is no {own.name} beside it")
 
 
 def write_manifest(records: Path, manifest: Json) -> None:
     path = manifest_path(records)
-    if path.exists():
-        load_manifest(path)  # it refuses a user's file of that name, which must not be lost
+    # Loading refuses a user's file of that name, which must not be lost.
+    if path.exists() and is_shared(load_manifest(path)):
+        for other in records.parent.iterdir():
+            is_namesake = other.stem == records.stem and not manifest_path(other).exists()
+            if is_namesake and other.is_file() and other.read_bytes().startswith(OPENING):
+                write_whole(manifest_path(other), path.read_bytes())
     write_whole(path, json.dumps(manifest, indent=1) + "\n")

@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from clarelib.files.formats import FORMAT, current_identity, current_record
 from clarelib.files.hashes import digest
 from clarelib.files.identity import differences
 from clarelib.files.manifests import (
-    load_manifest,
+    OPENING,
     manifest_path,
     read_manifest,
     write_manifest,
@@ -28,7 +28,6 @@ from clarelib.files.rows import Row
 from clarelib.requests import Probabilities
 from clarelib.results import Json, Result, Results, on_evidence
 
-_OPENING = b'{"index": '  # of every line
 # The manifest holds the hashes of this many records, so that it is known as theirs.
 WITNESSES = 16
 
@@ -58,7 +57,7 @@ def _read_lines(path: Path) -> list[Result]:
             result = Result.from_record(current_record(json.loads(line)))
             by_index[result.index] = result
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            was_cut_short = number == len(lines) and _OPENING.startswith(line[: len(_OPENING)])
+            was_cut_short = number == len(lines) and OPENING.startswith(line[: len(OPENING)])
             if not was_cut_short:
                 raise ClareError(
                     f"line {number} of {path} is damaged ({one_line(error)})"
@@ -155,21 +154,8 @@ class Recorder:
             "rows": max(rows, earlier.get("rows") or len(self.results)),
         }
         with appending_to(self.path):
-            self._part_from_namesakes()
             self._write_manifest()
             self._write_in_order()
-
-    def _part_from_namesakes(self) -> None:
-        """In format 1, run.old and run.jsonl had one manifest. The other run gets its own copy."""
-        shared = manifest_path(self.path)
-        if not shared.exists() or load_manifest(shared)["format"] != 1:
-            return
-        for other in self.path.parent.iterdir():
-            is_namesake = other.stem == self.path.stem and other.is_file()
-            if is_namesake and not manifest_path(other).exists():
-                with suppress(ClareError):
-                    if _read_lines(other):
-                        write_whole(manifest_path(other), shared.read_bytes())
 
     def append(self, result: Result) -> None:
         self.results.append(result)

@@ -68,12 +68,14 @@ class Attack:
 
         options = victim.options | changes
         baselines = options.pop("baselines")
+        # The profile's key is for the paper's two searches. Any other keeps its own default.
+        if method not in ("clare", "clare-released") and "draft" not in changes:
+            del options["draft"]
         self.models = {key: options.pop(key) for key in ATTACKER_OPTIONS if key in options}
         self.settings = {
             "preset": profile.sources[victim.dataset].preset or "paper",
             "seed": profile.seed,
             **options,
-            "draft": options["draft"] and method in ("clare", "clare-released"),
             **baselines.get(method, {}),
             **profile.settings,
             **{key: value for key, value in changes.items() if key in options},
@@ -126,6 +128,8 @@ class Attack:
         keys = (wanted.keys() & stored.keys()) - {"revision"}
         if wanted["precision"] == "auto":
             keys.discard("precision")
+        if "draft" not in self.settings and self.method == "clare-natural":
+            keys.discard("draft")  # it drafts if the victim can
         if _same_synonyms(stored.get("synonyms", ""), wanted["synonyms"]):
             keys.discard("synonyms")
         faults = [

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from clarelib.audit import doubts
 from clarelib.audit.report.marks import accepted_successes, read_marks
+from clarelib.audit.report.outputs import write_output
 from clarelib.errors import ClareError
 from clarelib.files.manifests import manifest_path
-from clarelib.files.outputs import check_output, spreadsheet_csv, write_output
+from clarelib.files.outputs import check_output, spreadsheet_csv
 from clarelib.files.records import read_run
 from clarelib.results import Results
 

@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from clarelib.audit.report.outputs import write_output
 from clarelib.errors import ClareError, one_line
 from clarelib.files.hashes import digest
-from clarelib.files.outputs import write_output
 from clarelib.results import Json, Results, counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-DOUBTED_SHOWN = 5
+DOUBTED_SHOWN = 3
 
 
 def findings_path(records: Path) -> Path:
@@ -43,10 +43,11 @@ def read_findings(records: Path, results: Results) -> list[str] | None:
 
 
 def sentence(line: Json) -> str:
+    flipped = line.get("flipped", line["broken"])
     return (
-        f"{line['edit'].capitalize()} turns {line['share']:.0f}% of the {line['label']} rows where "
-        f"it fits ({line['broken']} of {line['rows']}; likely {line['low']:.0f}% to "
-        f"{line['high']:.0f}%). A harmless word turns {line['control']:.0f}%."
+        f"{line['edit'].capitalize()} turns {flipped} of the {line['rows']} {line['label']} rows "
+        f"where it fits, and a harmless word {line['control']:.0f}% of them. In {line['broken']}, "
+        "a judge finds that the row still says the same."
     )
 
 
@@ -59,21 +60,17 @@ def conclusion(lines: list[Json]) -> list[str]:
         ]
     found = [sentence(line) for line in lines if line["is_weakness"]]
     doubted = [line for line in lines if line.get("flips_many") and not line["is_weakness"]]
-    for line in sorted(doubted, key=lambda line: -line["flipped"])[:DOUBTED_SHOWN]:
-        found.append(
-            f"{line['edit'].capitalize()} turns {line['flipped']} of {line['rows']} "
-            f"{line['label']} rows, but in {line['flipped'] - line['broken']} of them a judge "
-            "finds that it changes what the row says. If you disagree, it is a weakness."
-        )
-    if found:
-        return found
-
-    nearest = max(lines, key=lambda line: line["share"] - line["control"])
-    advice = "Attacking more rows would bring other words to light."
-    if nearest["share"] > nearest["control"]:
-        advice = f"More held-out rows would settle the nearest case. {sentence(nearest)}"
-    return [
-        f"Of {counted(len(lines), 'edit')} tried, none breaks clearly more of the held-out rows "
-        "than a harmless word does.",
-        advice,
+    doubted.sort(key=lambda line: -line["flipped"] / line["rows"])
+    apart = [
+        f"{sentence(line)} So it may rightly change the label. If it does not, it is a weakness."
+        for line in doubted[:DOUBTED_SHOWN]
     ]
+    if found:
+        return found + apart
+
+    advice = "Attacking more rows would bring other words to light."
+    undecided = [line for line in lines if line not in doubted and line["share"] > line["control"]]
+    if undecided:
+        nearest = max(undecided, key=lambda line: line["share"] - line["control"])
+        advice = f"More held-out rows would settle the nearest case. {sentence(nearest)}"
+    return [*apart, f"None of {counted(len(lines), 'edit')} is a clear weakness. {advice}"]

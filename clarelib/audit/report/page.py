@@ -10,8 +10,9 @@ from pathlib import Path
 from clarelib.audit import doubts
 from clarelib.audit.report.findings import read_findings
 from clarelib.audit.report.marks import mark_key
+from clarelib.audit.report.outputs import write_output
 from clarelib.files.manifests import manifest_path
-from clarelib.files.outputs import check_output, write_output
+from clarelib.files.outputs import check_output
 from clarelib.files.pages import render
 from clarelib.files.records import read_run
 from clarelib.quality.intervals import wilson

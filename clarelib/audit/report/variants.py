@@ -9,9 +9,9 @@ from pathlib import Path
 
 from clarelib.audit.augmenting import Augmenter
 from clarelib.audit.reading.tables import column_key
+from clarelib.audit.report.outputs import check_is_ours, write_output
 from clarelib.engine.run import progress_bar
 from clarelib.errors import ClareError
-from clarelib.files.outputs import check_is_ours, write_output
 from clarelib.files.records import Recorder
 from clarelib.files.rows import Examples
 from clarelib.requests import VictimInput, texts_of

@@ -1,9 +1,11 @@
 """Our search for failures that a person would believe. It is the default.
 
-Every further edit is another chance for a bad one to get past the judges. So the search asks about
-every single word first, then about every single slip, and only then, if it may, about two edits.
+Every further word is another chance for a bad one to get past the judges. So the search asks about
+every single word first, and then about every single slip. If neither is enough, it joins a few
+slips. It joins words only if it may make no slips.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 from clarelib.requests import Steps
@@ -15,6 +17,8 @@ from clarelib.text import Edit
 JUDGED_A_ROUND = 10
 # After an edit is made, this many of the most damaging others are asked about again.
 ASKED_AGAIN = 24
+# More slips than one for so many words would be hard to believe.
+WORDS_A_SLIP = 15
 # Of a query budget, so many are kept back for confirming a success.
 KEPT_TO_CONFIRM = 2
 
@@ -72,13 +76,18 @@ def _fewest_edits(target: Target, choose: Choose) -> Outcome:
         if isinstance(found, list):
             return found
         stop = stop or found
-    return stop or (yield from _several_edits(target, tried))
+
+    most = target.settings.max_edits or math.inf
+    if "slip" in target.actions:
+        tried = [(odds, (mask, edit)) for odds, (mask, edit) in tried if mask.kind == "slip"]
+        most = min(most, len(target.text) // WORDS_A_SLIP)
+    return stop or (yield from _several_edits(target, tried, most))
 
 
-def _several_edits(target: Target, tried: Tried) -> Outcome:
+def _several_edits(target: Target, tried: Tried, most: float) -> Outcome:
     """Each round makes the most damaging edit, and asks about the next best on top of it."""
     made: list[Edit] = []
-    while len(made) + 1 != target.settings.max_edits:
+    while len(made) + 1 < most:
         ranked = [option for _, option in sorted(tried, key=lambda one: one[0])]
         place = yield from _first_accepted(target, made, ranked[:JUDGED_A_ROUND])
         if place is None:

@@ -1,1 +1,1 @@
-"""A generative model as a victim, here or on a server."""
+"""The victims that people have: Python objects, and prompted models here or on a server."""

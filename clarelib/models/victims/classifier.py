@@ -46,6 +46,7 @@ class Classifier:
     reserved: Sequence[str] = ()  # its special tokens
     # True if it is the user's code, which may be random or break down, and not weights that we run.
     is_opaque = False
+    can_be_fitted_again = False  # and so have other classes, and other weights
     tolerance = SAME  # how far an opaque one's answer may move when it is asked for again
     query_budget: int | None = None  # for a row, unless the user gives one
 

@@ -1,17 +1,14 @@
-"""A function as a victim, and the objects that are asked through one of their methods."""
+"""A function as a victim."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import tenacity
 import torch
 from torch import Tensor
 
 from clarelib.errors import ClareError, one_line
-from clarelib.files.hashes import digest, tensors_digest
 from clarelib.models.victims.answers import Classes, Scale
 from clarelib.models.victims.classifier import SAME, AnswerPath, Classifier, Paths
 from clarelib.requests import NO_CLASS, Decided, Probabilities, VictimInput
@@ -22,16 +19,6 @@ BATCH = 256
 ADVICE = (
     "a victim takes a list of texts, and gives for each a row of probabilities or of logits, one "
     "probability, or a label"
-)
-# A service may be busy or down for a while. These are mistakes in its code, which will not pass.
-_MISTAKES = (TypeError, AttributeError, NameError, ImportError, AssertionError)
-
-retrying = tenacity.Retrying(
-    retry=tenacity.retry_if_exception_type() & tenacity.retry_if_not_exception_type(_MISTAKES),
-    stop=tenacity.stop_after_attempt(8),
-    wait=tenacity.wait_exponential(0.5),
-    before_sleep=tenacity.before_sleep_log(logging.getLogger("clarelib"), logging.WARNING),
-    reraise=True,
 )
 
 
@@ -154,35 +141,3 @@ class FunctionClassifier(Classifier):
 def _plain(value: Any) -> Any:
     """An array, a tensor or one of their numbers, as lists and Python's own numbers."""
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def from_estimator(name: str, estimator: Any) -> FunctionClassifier:
-    """A fitted scikit-learn classifier. A success is one for its own `predict`."""
-    if not hasattr(estimator, "classes_"):
-        raise ClareError(
-            f"{name} is not fitted, or is no classifier; give a fitted pipeline that begins with "
-            "texts"
-        )
-    make = partial(
-        FunctionClassifier,
-        name,
-        outputs=np.asarray(estimator.classes_).tolist(),
-        fingerprint=_fingerprint(estimator),
-    )
-    predict = getattr(estimator, "predict", None)
-    if hasattr(estimator, "predict_proba"):
-        return make(estimator.predict_proba, scale=Scale.PROBABILITIES, decide=predict)
-    if hasattr(estimator, "decision_function"):
-        return make(estimator.decision_function, scale=Scale.LOGITS, decide=predict)
-    return make(estimator.predict)
-
-
-def _fingerprint(estimator: Any) -> str:
-    """A pickle's bytes differ between processes, so the fitted arrays stand for the model."""
-    last_step = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    arrays = [
-        torch.tensor(value.copy())
-        for value in vars(last_step).values()
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f"
-    ]
-    return digest([type(last_step).__name__, tensors_digest(arrays)])
