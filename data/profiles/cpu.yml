@@ -42,8 +42,8 @@ victim: {base: sentence-transformers/all-MiniLM-L6-v2, epochs: 1, learning_rate:
 victim_changes:  # the same size of encoder, but pretrained to read two texts together
   mrpc: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 3}
   qqp: {base: cross-encoder/ms-marco-MiniLM-L6-v2, epochs: 2}
-# Longer, since 07_beyond trains on few rows.
-retrained_changes: {epochs: 6, batch_size: 8, learning_rate: 3.0e-4, lora_rank: null}
+# 07_beyond trains all the weights, since it has to teach new spellings.
+retrained_changes: {epochs: 1, batch_size: 64, learning_rate: 2.0e-4, lora_rank: null}
 textcnn: {epochs: 5, learning_rate: 3.0e-3}
 
 # Table 8, in the paper's smaller setting: 12,000 rows.

@@ -26,6 +26,8 @@ KEPT_TO_CONFIRM = 2
 WORDS_ASKED = 32
 SLIPS_ASKED = 16
 DRAFTS_A_MASK = 6
+# With drafts, only so many masks of each are filled. So a row costs no more than its length.
+MOST_MASKS = 64
 # With drafts, a text of so many words or more has its masks sketched.
 SKETCHED_FROM = 30
 
@@ -55,10 +57,26 @@ def _every_candidate(target: Target, places: list[Mask]) -> Steps[list[Option]]:
 
 
 def _best_drafts(target: Target, places: list[Mask]) -> Steps[list[Option]]:
+    if len(places) > MOST_MASKS:
+        places = yield from _most_telling(target, places)
     is_long = len(target.text) >= SKETCHED_FROM
     shortlist = yield from Shortlist.draft(target, places, sketch=is_long)
     count = SLIPS_ASKED if all(mask.kind == "slip" for mask in places) else WORDS_ASKED
     return (yield from shortlist.take(count, DRAFTS_A_MASK))
+
+
+def _most_telling(target: Target, places: list[Mask]) -> Steps[list[Mask]]:
+    """The masks at the words that the victim leans on most, by the drafts of deleting each."""
+    deletions = [Edit("replace", *span, "") for span in target.text.spans]
+    weights = [abs(draft) for draft in (yield from target.draft_each(deletions))]
+
+    def weight(mask: Mask) -> float:
+        """An insert modifies the word that follows it."""
+        position = mask.position + (mask.kind == "insert")
+        return weights[min(position, len(weights) - 1)]
+
+    best = set(sorted(places, key=weight, reverse=True)[:MOST_MASKS])
+    return [mask for mask in places if mask in best]
 
 
 def _fewest_edits(target: Target, choose: Choose) -> Outcome:
