@@ -4,7 +4,7 @@ import inspect
 import math
 import zlib
 from collections.abc import Mapping
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -31,16 +31,29 @@ def _in_papers_order(actions: tuple[Any, ...]) -> tuple[Any, ...]:
     return (*(kind for kind in KINDS if kind in actions), *others)
 
 
-def _named(part: str | FunctionType) -> str:
+def _with_its_code(part: object) -> object:
     """A function is known by its code too, so that a run is not resumed after it has changed."""
-    if isinstance(part, str):
+    if not isinstance(part, FunctionType):
         return part
     around = inspect.getclosurevars(part)
-    values = [*part.__code__.co_consts, *(part.__defaults__ or ())]
-    values += [*around.nonlocals.values(), *around.globals.values()]
-    constants = [value for value in values if isinstance(value, str | int | float)]
-    code = repr([part.__code__.co_code, part.__code__.co_names, constants])
-    return f"{part.__name__}#{zlib.crc32(code.encode()):08x}"
+    values = [
+        part.__code__,
+        part.__defaults__,
+        *around.nonlocals.values(),
+        *around.globals.values(),
+    ]
+    return f"{part.__name__}#{zlib.crc32(repr(_constants(tuple(values))).encode()):08x}"
+
+
+def _constants(value: object) -> object:
+    """What is the same in any process. A list or a dictionary may be a log, and is left out."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, _constants(value.co_consts)
+    if isinstance(value, tuple):
+        return [_constants(one) for one in value]
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    return value if isinstance(value, str | int | float) else None
 
 
 def _tidied(phrases: tuple[str, ...]) -> tuple[str, ...]:
@@ -56,7 +69,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Similarity = Annotated[float, Field(ge=-1, le=1)]
 Phrase = Annotated[str, Field(pattern=r"\S")]
 Word = Annotated[str, Field(pattern=r"^\s*\S+\s*$")]
-Function = Annotated[InstanceOf[FunctionType], PlainSerializer(_named, when_used="json")]
+Function = Annotated[InstanceOf[FunctionType], PlainSerializer(_with_its_code, when_used="json")]
 Actions = Annotated[
     tuple[str | Function, ...], Field(min_length=1), _ONE_OR_MORE, AfterValidator(_in_papers_order)
 ]

@@ -41,6 +41,17 @@ def test_a_worker_killed_mid_run_loses_and_repeats_no_row(tmp_path):
     assert clarelib.attack(TEXTS, victim, labels=LABELS, out=out, **stubs.options()) == spread
 
 
+def test_workers_take_a_users_action_and_constraint(tmp_path):
+    def shout(words, position):
+        return [words[position].upper() + "!"]
+
+    parts = {"actions": ["insert", shout, "slip"], "constraints": [lambda old, new: "red" in new]}
+    options = stubs.options() | parts | {"out": tmp_path / "run.jsonl"}
+    spread = clarelib.attack(TEXTS, stubs.victim, workers=2, limit=12, **options)
+    assert spread.successes and clarelib.attack(TEXTS, stubs.victim, **options)[:12] == spread
+    assert clarelib.attack(TEXTS[:12], stubs.victim, **options | {"out": None}) == spread
+
+
 def test_a_cluster_is_joined_by_its_address_and_a_workers_error_comes_back_plainly():
     from ray.cluster_utils import Cluster
 

@@ -129,6 +129,18 @@ def test_drafts_rank_a_real_victims_answers():
     )
 
 
+@pytest.mark.slow
+def test_the_default_drafts_where_it_can_and_finds_the_telling_word_of_a_long_row():
+    attacker = clarelib.Attacker(SST2, device="cpu")
+    filler = "We took the train into town, and then walked along the river to the station. " * 9
+    row = f"{filler}The hotel was wonderful."
+    assert attacker.identity("clare-natural", actions="slip")["draft"]
+    drafted = attacker.attack(row, actions="slip", max_edits=1)
+    assert drafted.run["draft"] and drafted.queries < 20
+    assert [row[edit.start : edit.end] for edit in drafted.edits] == ["wonderful"]
+    assert not attacker.attack("A fine hotel.", actions="slip", draft=False).run["draft"]
+
+
 def drafted(text, method, draft, models=None, **settings):
     """On stub models, with any function of a text as its draft."""
     engine, asked = (

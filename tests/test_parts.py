@@ -101,6 +101,21 @@ def test_a_run_resumes_with_the_same_function_and_not_with_a_changed_one():
     with pytest.raises(ClareError, match="actions was .'extend#"):
         attack(stubs.TEXTS, stubs.victim, **with_suffix("y"))
 
+    upper = {"actions": lambda words, _: [word.upper() for word in words], "out": "other.jsonl"}
+    attack(stubs.TEXTS, stubs.victim, **upper)
+    with pytest.raises(ClareError, match="actions was"):
+        lower = {"actions": lambda words, _: [word.lower() for word in words]}
+        attack(stubs.TEXTS, stubs.victim, **upper | lower)
+
+
+def test_a_users_search_cannot_get_past_a_constraint():
+    def search(target):
+        yield from ()
+        return [clarelib.Edit("insert", 3, 3, " bad")]
+
+    assert attack(stubs.TEN_WORDS, stubs.needs(1), method=search).edits
+    assert not attack(stubs.TEN_WORDS, stubs.needs(1), method=search, constraints=same_length).edits
+
 
 @pytest.mark.parametrize(
     ("part", "message"),

@@ -9,6 +9,7 @@ from stubs import engine_for
 import clarelib
 from clarelib.engine.services import GPU_POOLING
 from clarelib.models import infiller
+from clarelib.models.judge import Judge
 from clarelib.models.runner import Runner
 from clarelib.models.victims.drafts import Drafter
 from clarelib.requests import Draft, Sketch
@@ -45,6 +46,16 @@ def test_the_substituter_and_the_judges_are_asked_for_many_rows_at_once(call, op
 
     alone, pooled = sizes_of_calls(1), sizes_of_calls(64)
     assert len(pooled) * 2 < len(alone) and max(pooled) > 2 * max(alone)
+
+
+@pytest.mark.slow
+def test_the_judge_answers_in_padded_batches_as_it_does_without_padding():
+    pairs = list(zip(stubs.TEXTS, stubs.TEXTS[1:] + stubs.TEXTS[-1:], strict=True))
+    fast, plain = (
+        Judge(stubs.NAMES["judge"], Runner("cpu", "fp32", fast_paths)).entailment(pairs)
+        for fast_paths in (True, False)
+    )
+    assert max(plain) > 0.5 and fast == pytest.approx(plain, abs=1e-4)
 
 
 @pytest.mark.parametrize("kind", [Draft, Sketch])

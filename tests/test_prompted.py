@@ -223,6 +223,16 @@ def test_a_local_model_reads_its_classes_in_any_letter_case_or_refuses_them():
         answer(["坏", "好"])
 
 
+@pytest.mark.slow
+def test_a_local_model_is_searched_in_the_runs_precision_and_confirms_in_its_own():
+    victim = Prompted(stubs.NAMES["task_judge"], "Review: {text} Is it happy?", ["no", "yes"])
+    attacker = clarelib.Attacker(victim, device="cpu", precision="bf16")
+    texts = ["The kettle is fine, but slow."]
+    [exact] = attacker.predict(texts)
+    [rounded] = attacker.run(clarelib.requests.Classify(texts))
+    assert rounded != exact and rounded == pytest.approx(exact, abs=0.05)
+
+
 def test_another_prompt_is_another_victim(server, tmp_path):
     attack(server.victim, "bad", out=tmp_path / "run.jsonl")
     with pytest.raises(ClareError, match="another run"):

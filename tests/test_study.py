@@ -381,3 +381,13 @@ def test_a_slow_languagetool_is_given_up_once_and_leaves_no_server_behind(monkey
     with grammar.Grammar() as checker:
         assert checker.errors(["A text."]) is None and "did not start" in checker.failure
         assert not servers()
+
+
+def test_a_run_with_a_users_action_is_named_for_it():
+    def shout(words, position):
+        return [words[position].upper()]
+
+    shout.__qualname__ = "shout"
+    study = Study("cpu", replay=True)
+    attack = study.prepare(study.victim("sst2"), study.rows("sst2"), actions=[shout])
+    assert attack.title == "clare-actions-shout" and "actions is" in attack.look_up().missing

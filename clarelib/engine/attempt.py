@@ -126,7 +126,7 @@ def _searched(result: Result, target: Target, victim: Victim, search: Search) ->
     if isinstance(found, Stop) and MEANINGS[found].outcome != "held":
         return replace(result, stop=found)
     edits = [] if isinstance(found, Stop) else in_order(found or [])
-    if not edits or not (yield from _is_confirmed(target, edits)):
+    if not (edits and target.go_together(edits) and (yield from _is_confirmed(target, edits))):
         return replace(result, stop=(yield from _why_it_failed(target, found is Stop.CAP)))
 
     if target.settings.undo:

@@ -111,7 +111,8 @@ class Engine:
             if texts:
                 self._checked_on(texts)
         if self.victim is None:
-            return Checked(self.classes.names if self.classes else [], {}, 0.0)
+            names = self.classes.names if self.classes else []
+            return Checked(names, {}, 0.0, self.classifier.query_budget, self.classifier.is_stock)
         answers = {
             digest(text): _as_stored(answer)
             for text, answer in self.victim.answers.items()

@@ -39,9 +39,9 @@ def _described(text: Text, edit: Edit) -> Json:
     if not text.language.has_tagger:
         return edit._asdict()
     position = text.position_of(edit)
-    count = 1 if edit.kind == "replace" else 2
+    count = 2 if edit.kind in ("insert", "merge") else 1
     tags = [*text.tags, "END"][position : position + count]
-    in_noun_phrase = edit.kind != "replace" and text.joins_noun_phrase(position)
+    in_noun_phrase = count == 2 and text.joins_noun_phrase(position)
     return edit._asdict() | {"tags": "-".join(tags), "in_noun_phrase": in_noun_phrase}
 
 

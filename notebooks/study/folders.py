@@ -80,6 +80,7 @@ def named(stem: str, changes: Json | None = None, with_hash: bool = True) -> str
     if not changes:
         return plain(stem)
     in_words = " ".join(f"{key} {value}" for key, value in flat(changes).items())
+    in_words = re.sub(r"<function (\S+) at \w+>", r"\1", in_words)  # a user's action, by its name
     name = f"{stem}-{plain(in_words)[:40].strip('-')}"
     return f"{name}-{digest(changes)[:6]}" if with_hash else name
 

@@ -42,6 +42,7 @@ class Classifier:
     fingerprint = ""  # of its weights, where they can be seen
     outputs: Sequence[Label] = ()  # its own names for them, if it has any
     is_multi_label = False
+    is_stock = False  # an unchanged BERT or one of its kin, which has a fast path and drafts
     unknown_word = "[UNK]"
     reserved: Sequence[str] = ()  # its special tokens
     # True if it is the user's code, which may be random or break down, and not weights that we run.

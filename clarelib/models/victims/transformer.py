@@ -98,7 +98,9 @@ class TransformerClassifier(Classifier):
     def exact_paths(self, classes: Classes) -> list[AnswerPath]:
         unpadded = partial(self._unpadded, classes, False)
         paths = [AnswerPath("batches of one length", unpadded, self.own_tolerance)]
-        if self.is_stock:
+        # DeBERTa has no fast path, but is known to take padding. Our judges are of its kind.
+        is_deberta = self.model.config.model_type == "deberta-v2"
+        if self.is_stock or (is_deberta and self.runner.fast_paths):
             padded = partial(self._run, classes, self._padded_logits)
             paths.insert(0, AnswerPath("padded batches", padded, self.own_tolerance))
         return paths
