@@ -62,7 +62,8 @@ def test_a_server_gives_probabilities_if_it_can_and_else_labels(server, scores):
 
 
 def test_an_answer_that_is_no_class_is_counted_and_is_no_success(server):
-    first, second = attack(server.victim, "dull", ["a fine film", "a dull film"])
+    rows = ["a fine film", "a dull film"]
+    first, second = attack(server.victim, "dull", rows, actions=["replace", "insert"])
     assert first.outcome == "inconclusive" and first.unreadable == first.queries - 1 > 0
     assert second.outcome == "refused"
     with pytest.raises(ClareError, match="ask for that one word"):
