@@ -27,13 +27,13 @@ from clarelib.models.language_model import LanguageModel
 from clarelib.models.linear import make_linear
 from clarelib.models.loading import load_tokenizer
 from clarelib.models.packed import PackedEncoder
-from clarelib.models.roles import ROLES
 from clarelib.models.runner import Runner, Tokens, read_ids, spell
 from clarelib.models.similarity import TransformerEncoder, load_encoder
 from clarelib.models.substituter import Substituter
 from clarelib.models.synonyms import load_synonyms
 from clarelib.models.victims.transformer import TransformerClassifier
 from clarelib.quality import SCORING_JUDGE
+from clarelib.requests import INVALID_FROM
 from clarelib.results import Result, Stop
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,12 @@ INPUTS = [
 
 
 def helper(role):
-    return Helpers(FP32)[ROLES[role]]
+    return Helpers(FP32)[role]
+
+
+def valid(judge, successes):
+    doubts = Helpers(FP32, judge=judge)["judge"].doubts(successes)
+    return [doubt < INVALID_FROM for doubt in doubts]
 
 
 @torch.no_grad()
@@ -359,7 +364,7 @@ def test_the_judge_flags_an_edit_that_changes_the_truth(name):
     successes = [
         Result(0, Stop.SUCCESS, "The pasta was excellent.", edits=[edit]) for edit in edits
     ]
-    assert Helpers(FP32, judge=name)["judge"].valid(successes) == [False, False, True]
+    assert valid(name, successes) == [False, False, True]
 
 
 @pytest.mark.parametrize("name", [NAMES["judge"], SCORING_JUDGE])
@@ -367,7 +372,7 @@ def test_in_a_pair_the_judge_flags_only_what_changes_the_relation(name):
     pair = "A man in a red coat is walking his dog.", "A man has a dog."
     edits = [Edit("replace", 11, 14, "blue"), Edit("replace", 35, 38, "cat")]
     successes = [Result(0, Stop.SUCCESS, *pair, edits=[edit]) for edit in edits]
-    assert Helpers(FP32, judge=name)["judge"].valid(successes) == [True, False]
+    assert valid(name, successes) == [True, False]
 
 
 def test_a_model_never_judges_attacks_on_itself(tmp_path, monkeypatch):
