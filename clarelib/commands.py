@@ -276,10 +276,11 @@ def _print_counts(results: Results) -> None:
         f"{counted(len(results), 'row')}: "
         + ", ".join(f"{counts[name]:,} {name}" for name in OUTCOMES)
     )
-    if slips := sum(result.is_slip for result in results):
+    summary = results.summary()
+    if slips := summary["slips"]:
         print(f"Of those broken, {counts['broken'] - slips:,} are by words and {slips:,} by slips.")
 
-    if ties := results.summary()["near_ties"]:
+    if ties := summary["near_ties"]:
         print(f"In {ties:,} of those broken, the model was under {NEAR_TIE:.0%} sure at first.")
 
     reasons = Counter(result.reason for result in results if result.outcome == "inconclusive")

@@ -51,6 +51,11 @@ def predicted(answer: Probabilities) -> int:
     return max(range(len(answer)), key=answer.__getitem__)
 
 
+def confidence(answer: Probabilities, gold: int, gives_scores: bool) -> float | None:
+    """The gold label's probability, as a record holds it. A victim of labels alone has none."""
+    return round(answer[gold], 4) if gives_scores else None
+
+
 @dataclass
 class Request(Generic[Item, Answer]):
     """Questions of one kind. `yield from` it gives an answer for each of the `items`."""

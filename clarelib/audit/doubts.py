@@ -51,11 +51,14 @@ def doubted(successes: Sequence[Result]) -> set[int]:
     victim_fingerprint = successes[0].run.get("victim_fingerprint", "")
     helpers = Helpers(shared_runner("auto", "auto"), find_language(language), victim_fingerprint)
 
+    chosen = {"language": language, "actions": ["replace", "slip"]}
+    settings = Settings.model_validate(LABEL_RULE | chosen)
+    parts = parts_for(settings)
+
     work = []
     for success in successes:
-        chosen = {"language": language, "side": success.attacked, "actions": ["replace", "slip"]}
-        settings = Settings.model_validate(LABEL_RULE | chosen)
-        row = Editor(success.text, success.text_pair, settings, parts_for(settings))
+        of_row = settings.model_copy(update={"side": success.attacked})
+        row = Editor(success.text, success.text_pair, of_row, parts)
         work.append(row.accepts(success.edits))
     verdicts = scheduler.run_all(work, helper_services(helpers), pooling_for(helpers.runner))
     return {one.index for one, is_kept in zip(successes, verdicts, strict=True) if not is_kept}

@@ -78,8 +78,9 @@ def make_settings(
         raise ClareError(f"{method} rests on English words, and cannot attack {language.name}")
 
     on_top = NATURAL if "natural" in names else {}
-    unchanged = of_paper.make_settings(papers, method, on_top)
-    on_top = on_top | _without_unsupported(unchanged, language, "actions" not in changes)
+    if not language.has_tagger:
+        unchanged = of_paper.make_settings(papers, method, on_top)
+        on_top = on_top | _without_unsupported(unchanged, language, "actions" not in changes)
     settings = of_paper.make_settings(papers, method, on_top, **changes)
     if "merge" in settings.actions and not language.has_tagger:
         raise ClareError(f"Merge needs a tagger, and there is none for {language.name}")
@@ -89,9 +90,6 @@ def make_settings(
 
 def _without_unsupported(settings: Settings, language: Language, warn: bool) -> Json:
     """The changes that leave out of a preset what the language cannot support. Each is named."""
-    if language.has_tagger:
-        return {}
-
     impossible = ["merge"]
     if settings.careful_words:
         impossible.append("insert")

@@ -15,6 +15,7 @@ from clarelib.requests import (
     Probabilities,
     Steps,
     VictimInput,
+    confidence,
     predicted,
     texts_of,
 )
@@ -108,7 +109,8 @@ def attempt(
             target = make_target(row, victim, settings, parts, clean, ledger)
             result = replace(result, label=classes[target.goal.gold])
             result = replace(result, predicted=classes[predicted(clean)])
-            result = replace(result, confidence_before=victim.confidence(clean, target.goal.gold))
+            before = confidence(clean, target.goal.gold, victim.gives_scores)
+            result = replace(result, confidence_before=before)
             result = yield from _searched(result, target, victim, search)
     except OutOfQueries:
         pass  # the result stands as far as it has come, and its stop is the budget
@@ -136,7 +138,7 @@ def _searched(result: Result, target: Target, victim: Victim, search: Search) ->
     if not victim.answers_again(edited, answer, most_times=target.ledger.left):
         return replace(result, stop=Stop.UNSETTLED)
     new_class = victim.classes[predicted(answer)]
-    result = replace(result, confidence_after=victim.confidence(answer, target.goal.gold))
+    result = replace(result, confidence_after=confidence(answer, goal.gold, victim.gives_scores))
     return replace(result, stop=Stop.SUCCESS, edits=edits, predicted=new_class)
 
 

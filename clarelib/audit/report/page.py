@@ -42,6 +42,7 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
     findings = read_findings(records, results)
     attacked = [result for result in results if result.status in ("success", "failed")]
     successes = results.successes
+    summary = results.summary()
     listed = sorted(results, key=partial(_listing_order, doubted))[:MAX_ROWS]
     page = render(
         RESOURCES,
@@ -57,8 +58,8 @@ def write_report(records: Path, out: Path, judged: bool = True) -> None:
         is_judged=is_natural or doubted is not None,
         doubted=len(doubted or ()),
         findings=findings,
-        slips=sum(result.is_slip for result in successes),
-        near_ties=sum(result.was_near_tie for result in successes),
+        slips=summary["slips"],
+        near_ties=summary["near_ties"],
         near_tie=f"{NEAR_TIE:.0%}",
         has_confidence=any(result.confidence_before for result in successes),
         tiles=_tiles(identity, results, len(attacked), doubted),

@@ -11,7 +11,7 @@ from clarelib.files.hashes import digest
 from clarelib.files.outputs import check_output
 from clarelib.files.records import Recorder, read_run
 from clarelib.files.rows import Row, match_labels, target_number
-from clarelib.requests import NO_CLASS, Probabilities, predicted
+from clarelib.requests import NO_CLASS, Probabilities, confidence, predicted
 from clarelib.results import Json, Label, Result, Results, Stop, on_evidence
 from clarelib.search.goal import Goal
 from clarelib.settings import Settings
@@ -54,8 +54,8 @@ def retest(engines: Engines, records: Path, out: Path, accepted: Path | None) ->
         edited = engines.predict([one.final for one, _ in left])
         for (one, gold), before, after in zip(left, clean, edited, strict=True):
             result = _retested(one, Goal(gold, wanted), before, after, classes)
-            sure_before = round(before[gold], 4) if checked.gives_scores else None
-            sure_after = round(after[gold], 4) if checked.gives_scores and result.edits else None
+            sure_before = confidence(before, gold, checked.gives_scores)
+            sure_after = confidence(after, gold, checked.gives_scores) if result.edits else None
             recorder.append(
                 replace(result, confidence_before=sure_before, confidence_after=sure_after)
             )

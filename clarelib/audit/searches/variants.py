@@ -25,7 +25,8 @@ def variants(row: Editor, count: int) -> Steps[list[list[Edit]]]:
     row.rng.shuffle(places)
     words = [mask for mask in places if mask.kind != "slip"]
     # An attack may mistype a name, but a row to train on keeps it.
-    slips = [mask for mask in places if mask.kind == "slip" and KeepFacts(row).allows(mask)]
+    facts = KeepFacts(row)
+    slips = [mask for mask in places if mask.kind == "slip" and facts.allows(mask)]
 
     edits_of: list[list[Edit]] = [[] for _ in range(count)]
     yield from _fill(row, edits_of, each, words[: count * each * MASKS_AN_EDIT])

@@ -37,10 +37,6 @@ class Victim:
     answers: dict[VictimInput, Probabilities]  # those that it gave alone, in the check
     noise: float  # how far those moved on the path that confirms
 
-    def confidence(self, answer: Probabilities, gold: int) -> float | None:
-        """Its probability of the gold label, if it gives probabilities."""
-        return round(answer[gold], 4) if self.gives_scores else None
-
     def answers_again(self, text: VictimInput, answer: Probabilities, most_times: float) -> bool:
         """Whether a success stands when it is asked about again.
 
